@@ -1,0 +1,107 @@
+"""What a model is to the rest of the package. All of it runs inside one job, on one thread."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+Units = Sequence[np.ndarray]
+"""Disjoint sets of positions in `Data.columns`; each set is shuffled, dropped or scored as one."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that models see, built once and shared by every fit."""
+
+    values: np.ndarray
+    """Columns × rows, float32 or float64. NaN is missing, and infinities may occur."""
+    levels: np.ndarray
+    """Per column: 0 for numbers, or how many codes a categorical column has, the commonest being 0."""
+    target: np.ndarray
+    """float64: the number to predict, or the class from 0 to `classes` − 1."""
+    weights: np.ndarray | None
+    classes: int
+    """0 for regression."""
+
+
+@dataclass(frozen=True)
+class Data:
+    """Some rows and columns of a sample. Nothing is copied until `matrix` is called."""
+
+    sample: Sample
+    rows: np.ndarray
+    columns: np.ndarray
+
+    def matrix(self) -> np.ndarray:
+        """A fresh columns × rows array."""
+        return self.sample.values[np.ix_(self.columns, self.rows)]
+
+    def without(self, positions: np.ndarray) -> "Data":
+        return replace(self, columns=np.delete(self.columns, positions))
+
+    @property
+    def levels(self) -> np.ndarray:
+        return self.sample.levels[self.columns]
+
+    @property
+    def target(self) -> np.ndarray:
+        return self.sample.target[self.rows]
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return None if self.sample.weights is None else self.sample.weights[self.rows]
+
+
+class Fitted(ABC):
+    """A trained model. It pickles. Predictions are (rows,) numbers or (rows, classes) probabilities."""
+
+    out_of_bag: float | None = None
+
+    @abstractmethod
+    def predict(self, matrix: np.ndarray) -> np.ndarray:
+        """`matrix` is columns × rows, as `Data.matrix` gives it."""
+
+    @abstractmethod
+    def importance(self) -> np.ndarray:
+        """The model's own importance of each column."""
+
+    @abstractmethod
+    def shap(self, test: Data, units: Units) -> np.ndarray:
+        """Per unit, the weighted mean over rows of |sum of its SHAP values|, averaged over classes."""
+
+    def shuffled(self, matrix: np.ndarray, order: np.ndarray, units: Units) -> Iterator[np.ndarray | None]:
+        """Per unit, predictions with its columns' rows taken in `order`, or None if none can change."""
+        matrix = matrix.copy()
+        for unit in units:
+            original = matrix[unit]
+            matrix[unit] = original[:, order]
+            yield self.predict(matrix)
+            matrix[unit] = original
+
+
+class Model(ABC):
+    name: str
+    """As the user typed it, or the estimator's repr."""
+
+    @abstractmethod
+    def fit(self, train: Data, stop: Data | None, seed: int) -> Fitted:
+        """`stop` holds further rows for early stopping; it is None unless `stops_early`."""
+
+    @property
+    def stops_early(self) -> bool:
+        return False
+
+    def default_metric(self, classes: int) -> str:
+        return "neg_log_loss" if classes else "r2"
+
+    def fit_for_drops(self, train: Data, stop: Data | None, seed: int) -> Fitted:
+        """As `fit`, but keeping whatever makes `predict_without` cheap."""
+        return self.fit(train, stop, seed)
+
+    def predict_without(
+        self, fitted: Fitted, unit: np.ndarray, train: Data, stop: Data | None, test: Data, seed: int
+    ) -> np.ndarray | None:
+        """Predictions for `test` after a refit without the unit, or None if they would be `fitted`'s."""
+        refitted = self.fit(train.without(unit), stop and stop.without(unit), seed)
+        return refitted.predict(test.without(unit).matrix())

@@ -1,0 +1,67 @@
+"""What every kind of input becomes: one flat schema and pieces of rows in a fixed order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from dfs.engine import Held, Job
+from dfs.notes import Note
+
+
+class Reader(Protocol):
+    """Reads one piece inside a job."""
+
+    def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
+        """The rows that pass the filter, in order, at most `batch_rows` at a time.
+
+        Columns come in the order asked for and have the types of the source's schema, except that
+        text may arrive in any of Arrow's string, binary or dictionary layouts.
+        """
+        ...
+
+
+@dataclass(frozen=True)
+class InMemory:
+    table: pa.Table
+
+    def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
+        table = self.table.select(columns)
+        for start in range(0, len(table), batch_rows):
+            yield table.slice(start, batch_rows)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows, enough of them to be worth a job where the input allows."""
+
+    rows: int
+    """Before the filter."""
+    reader: Reader | Held
+    """A `Held` stands for an `InMemory` on a worker."""
+
+    def narrowed(self, columns: Sequence[str]) -> Reader | Job:
+        """A job argument that reads these columns without moving the others between workers."""
+        return Job(_narrow, self.reader, columns) if isinstance(self.reader, Held) else self.reader
+
+
+def _narrow(reader: InMemory, columns: Sequence[str]) -> InMemory:
+    return InMemory(reader.table.select(columns))
+
+
+@dataclass
+class Source:
+    name: str
+    """For messages and the run folder, so it holds no credentials."""
+    schema: pa.Schema
+    pieces: list[Piece]
+    fingerprint: str | None
+    """Changes whenever the rows do. None for frames, which have no cheap identity."""
+    partition_keys: tuple[str, ...] = ()
+    default_target: str | None = None
+    labels: dict[str, Any] = field(default_factory=dict)
+    """A frame's own column labels, by schema name, where they are not text."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Facts for `run.json`: format, files, bytes, table version."""
+    notes: list[Note] = field(default_factory=list)
