@@ -1,7 +1,9 @@
 """Runs graphs of jobs on Dask: threads, a local cluster or a remote scheduler."""
 
 from dfs.engine.base import Engine
+from dfs.engine.checkpoints import Checkpoints
 from dfs.engine.connect import connect
 from dfs.engine.jobs import Held, Job
+from dfs.engine.signals import stop_on_sigterm
 
-__all__ = ["Engine", "Held", "Job", "connect"]
+__all__ = ["Checkpoints", "Engine", "Held", "Job", "connect", "stop_on_sigterm"]

@@ -1,14 +1,24 @@
-"""From `--cluster`, `--workers` and `--memory` to an engine."""
+"""From `--cluster`, `--workers`, `--memory` and `--wait` to an engine."""
 
+import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from numbers import Integral, Real
 from typing import Any
 
-from dask.utils import parse_bytes
-from threadpoolctl import threadpool_limits
+import dask
 
 from dfs.engine.base import Engine
+from dfs.engine.memory import parse_memory
+from dfs.engine.native_threads import one_native_thread
+from dfs.engine.progress import open_progress
 from dfs.engine.threads import Threads
+from dfs.errors import InputError
+
+DEFAULT_WAIT = 600.0
+"""Seconds. Long enough for a cloud to start a machine and pull an image."""
 
 
 @contextmanager
@@ -19,5 +29,47 @@ def connect(
     wait: float | None = None,
     progress: bool = False,
 ) -> Iterator[Engine]:
-    with threadpool_limits(1):
-        yield Threads(workers, parse_bytes(memory) if memory else None)
+    """An engine for the length of a `with` block.
+
+    `cluster` is "threads", "local", a scheduler's address, a scheduler file, a TOML cluster file, or a
+    Client or Cluster, which stays open. None means the cluster already in use, or else threads.
+    `workers` is how many to start, or to wait for on a running cluster. `memory` is per worker.
+    `wait` is how many seconds a cluster may be without workers.
+    """
+    check_numbers(workers, wait)
+    limit = parse_memory(memory)
+    cluster = current_cluster() or "threads" if cluster is None else cluster
+    with ExitStack() as stack:
+        display = stack.enter_context(closing(open_progress(progress)))
+        libraries = stack.enter_context(one_native_thread())
+        if cluster == "threads":
+            # OpenMP keeps a count for each thread.
+            prepare = partial(libraries.limit, limits=1, user_api="openmp")
+            yield stack.enter_context(closing(Threads(workers, limit, display, prepare)))
+            return
+        # Importing `distributed` takes longer than a small run on threads.
+        from dfs.engine.clients import open_client
+        from dfs.engine.cluster import Cluster
+
+        client = stack.enter_context(open_client(cluster, workers, limit, wait))
+        kind = "local" if cluster == "local" else "cluster"
+        engine = Cluster(client, kind, DEFAULT_WAIT if wait is None else wait, display)
+        stack.callback(engine.close)
+        engine.start(workers, limit)
+        yield engine
+
+
+def current_cluster() -> Any:
+    """The default client, or else the configured scheduler address, or else None."""
+    if "distributed" in sys.modules:
+        with suppress(ValueError):
+            return sys.modules["distributed"].default_client()
+    # Dask reads the environment only when it is first imported.
+    return os.environ.get("DASK_SCHEDULER_ADDRESS") or dask.config.get("scheduler-address", None)
+
+
+def check_numbers(workers: Any, wait: Any) -> None:
+    if workers is not None and (not isinstance(workers, Integral) or workers < 1):
+        raise InputError(f"--workers must be a whole number, 1 or more, not {workers!r}.")
+    if wait is not None and not (isinstance(wait, Real) and float(wait) >= 0):
+        raise InputError(f"--wait must be a number of seconds, 0 or more, not {wait!r}.")

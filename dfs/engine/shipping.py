@@ -1,0 +1,81 @@
+"""A graph in the form that travels to a cluster.
+
+Functions and arguments are pickled here and opened only by the task that uses them. So Dask never looks
+inside them, the scheduler imports no model library, and a worker that lacks a package reports an
+ordinary error instead of exiting.
+"""
+
+import operator
+import pickle
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import cloudpickle
+from dask.task_spec import Task, TaskRef
+
+from dfs.engine.jobs import Graph, Job, Key
+from dfs.engine.native_threads import limit_worker_thread
+from dfs.engine.versions import Versions, installed_versions, require_versions
+from dfs.errors import InputError
+
+_SHARED_BYTES = 50_000
+"""A repeated argument above this size gets a task of its own, and so reaches each worker once."""
+
+
+class ShippedGraph(Graph):
+    def __init__(self, jobs: Sequence[Job], stand_in: Callable[[Job], Job], slots: int) -> None:
+        self._sealed: dict[int, tuple[Any, bytes]] = {}
+        self._callers: dict[int, Callable[..., Any]] = {}
+        self._shared: dict[int, Key] = {}
+        super().__init__(jobs, stand_in)
+        self._spread_leaves(slots)
+
+    def task(self, key: Key, function: Callable[..., Any], arguments: list[Any]) -> Task:
+        caller = self._callers.setdefault(id(function), partial(_run_job, installed_versions(), function))
+        return Task(key, operator.call, self.constant(caller), *arguments)
+
+    def constant(self, value: Any) -> Any:
+        if value is None or type(value) in (bool, int, float):
+            return value
+        repeated = id(value) in self._sealed
+        if not repeated:
+            # Keeping the value stops its id from being reused.
+            self._sealed[id(value)] = value, _seal(value)
+        _, sealed = self._sealed[id(value)]
+        if not repeated or len(sealed) < _SHARED_BYTES:
+            return Task(None, pickle.loads, sealed)
+        key = self._shared.setdefault(id(value), self.new_key("argument", len(self._shared)))
+        self.tasks[key] = Task(key, pickle.loads, sealed)
+        return TaskRef(key)
+
+    def _spread_leaves(self, slots: int) -> None:
+        """Queue the jobs that wait for no other job, so that each goes to the next idle worker.
+
+        Dask otherwise sends all users of a held value to the worker that has it. That is right only
+        when there are enough held values, such as the partitions of a frame, to occupy every worker.
+        """
+        jobs = self.tasks.keys() - self._shared.values()
+        held = {key for task in self.tasks.values() for key in task.dependencies if key not in self.tasks}
+        pinning = jobs | held if len(held) > 4 * slots else jobs
+        for key in jobs:
+            task = self.tasks[key]
+            if pinning.isdisjoint(task.dependencies):
+                self.tasks[key] = Task(key, task.func, *task.args, _data_producer=True)
+
+
+def _seal(value: Any) -> bytes:
+    try:
+        return cloudpickle.dumps(value)
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(
+            f"A {type(value).__name__} cannot be sent to the workers: {error}. "
+            "Make it picklable, or use --cluster threads."
+        ) from error
+
+
+def _run_job(versions: Versions, function: Callable[..., Any], *arguments: Any) -> Any:
+    # Checked by every job, because workers may join at any time.
+    require_versions("A worker", installed_versions(), versions)
+    limit_worker_thread()
+    return function(*arguments)
