@@ -31,23 +31,38 @@ class InMemory:
         for start in range(0, len(table), batch_rows):
             yield table.slice(start, batch_rows)
 
+    def __sizeof__(self) -> int:
+        # Dask decides from this when to spill and which way to move data.
+        return self.table.nbytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickling a slice would send all of the table that it was cut from.
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, self.table.schema) as stream:
+            stream.write_table(self.table)
+        return _receive, (sink.getvalue(),)
+
+
+def _receive(stream: pa.Buffer) -> InMemory:
+    return InMemory(pa.ipc.open_stream(stream).read_all())
+
 
 @dataclass(frozen=True)
 class Piece:
     """Consecutive rows, enough of them to be worth a job where the input allows."""
 
     rows: int
-    """Before the filter."""
+    """Before the filter, so exact without one and otherwise an upper bound."""
     reader: Reader | Held
-    """A `Held` stands for an `InMemory` on a worker."""
+    """A `Held` stands for a reader on a worker that has its rows in memory."""
 
     def narrowed(self, columns: Sequence[str]) -> Reader | Job:
         """A job argument that reads these columns without moving the others between workers."""
         return Job(_narrow, self.reader, columns) if isinstance(self.reader, Held) else self.reader
 
 
-def _narrow(reader: InMemory, columns: Sequence[str]) -> InMemory:
-    return InMemory(reader.table.select(columns))
+def _narrow(reader: Reader, columns: Sequence[str]) -> Reader:
+    return InMemory(reader.table.select(columns)) if isinstance(reader, InMemory) else reader
 
 
 @dataclass

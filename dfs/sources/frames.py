@@ -1,0 +1,117 @@
+"""Tables in this process: pandas and Polars frames, Arrow tables and NumPy arrays."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dfs.engine import Engine, Job
+from dfs.errors import InputError, listing
+from dfs.sources.assembly import Part, assemble
+from dfs.sources.base import Source
+from dfs.sources.staging import send, sliced, table_part
+from dfs.sources.unifying import check_unique
+
+
+def library_of(data: Any) -> str:
+    """Which package's table this is, found without importing any of them."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(data).__mro__]
+    known = ("dask", "pandas", "polars", "pyarrow", "scipy", "numpy")
+    return next((package for package in packages if package in known), "")
+
+
+def open_frame(frame: Any, engine: Engine, where: Sequence[str], extra: Mapping[str, Any]) -> Source:
+    library = library_of(frame)
+    name = {"pandas": "pandas frame", "polars": "Polars frame", "numpy": "NumPy array"}.get(library)
+    name = name or "Arrow table"
+    table = to_table(frame, f"the {name}")
+    for label, column in extra_columns(extra, len(table)).items():
+        table = table.append_column(label, column)
+    source = open_table(name, table, engine, where)
+    source.details["format"] = library or "arrow"
+    source.labels = text_labels(frame.columns) if library == "pandas" else {}
+    return source
+
+
+def open_table(name: str, table: pa.Table, engine: Engine, where: Sequence[str]) -> Source:
+    parts = sliced(table_part(f"the {name}", table), engine.slots)
+    return assemble(name, parts if engine.in_process else _sent(parts, engine), engine, where)
+
+
+def _sent(parts: list[Part], engine: Engine) -> list[Part]:
+    from dataclasses import replace
+
+    held = send([part.reader for part in parts], engine)
+    return [replace(part, reader=Job(_same, each)) for part, each in zip(parts, held, strict=True)]
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def text_labels(labels: Iterable[Any]) -> dict[str, Any]:
+    return {str(label): label for label in labels if not isinstance(label, str)}
+
+
+def position_names(count: int) -> list[str]:
+    return [f"x{i}" for i in range(count)]
+
+
+def to_table(frame: Any, origin: str) -> pa.Table:
+    library = library_of(frame)
+    if library == "polars" and hasattr(frame, "collect"):
+        frame = frame.collect()
+    if len(getattr(frame, "shape", "..")) != 2:
+        raise InputError(f"Expected a table of rows and columns, but {origin} has shape {frame.shape}.")
+    if library == "pandas":
+        names = [str(label) for label in frame.columns]
+        check_unique(names, origin)
+        columns = [column for _, column in frame.items()]
+    elif library == "numpy":
+        names = position_names(frame.shape[1])
+        columns = list(np.asanyarray(frame.A if isinstance(frame, np.matrix) else frame, order="F").T)
+    else:
+        return frame.to_arrow() if library == "polars" else pa.table(frame)
+    return pa.table([to_column(*each, origin) for each in zip(names, columns, strict=True)], names=names)
+
+
+def to_column(name: str, values: Any, origin: str) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if library_of(values) == "polars":
+        return values.to_arrow()
+    if hasattr(values, "sparse"):
+        values = values.sparse.to_dense()
+    kind = getattr(values, "dtype", None)
+    if isinstance(kind, np.dtype) and kind.kind in "fiub":
+        # NaN already means missing, so floats need no validity mask and no copy.
+        plain = values if isinstance(values, np.ndarray) else values.to_numpy()
+        return pa.array(plain.astype(kind.newbyteorder("=") if kind.itemsize <= 8 else float, copy=False))
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        found = sorted({type(value).__name__ for value in values if value is not None})
+        raise InputError(
+            f"Column {name!r} of {origin} holds {listing(found)} values, which do not make one column of "
+            "numbers or text. Convert it, for example with astype(float) or astype(str), or drop it."
+        ) from error
+
+
+def extra_columns(extra: Mapping[str, Any], rows: int) -> dict[str, pa.Array | pa.ChunkedArray]:
+    """Columns given beside a table. They are matched by position, whatever their index says."""
+    columns = {}
+    for name, values in extra.items():
+        if library_of(values) == "dask":
+            values = values.compute()
+        if not library_of(values) and not isinstance(values, list | tuple):
+            values = np.asarray(values)
+        shape = getattr(values, "shape", None) or np.shape(values)
+        if len(shape) == 2 and shape[1] == 1:
+            values = to_table(values, repr(name)).column(0)
+        elif len(shape) != 1:
+            raise InputError(f"{name!r} must be one column, but its shape is {shape}.")
+        if len(values) != rows:
+            raise InputError(f"{name!r} has {len(values):,} values but the table has {rows:,} rows.")
+        columns[name] = to_column(name, values, "the data")
+    return columns

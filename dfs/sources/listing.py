@@ -1,0 +1,142 @@
+"""Which files a path, folder, glob or list means, and in what order."""
+
+import glob
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dfs.errors import InputError
+from dfs.sources.storage import Storage, fixed_prefix, locate, redact
+
+# What writers, sync tools and people leave beside data.
+_LEFTOVERS = (
+    *(".crc", ".tmp", ".temp", ".inprogress", "._copying_", "_$folder$", ".md5", ".sha256", ".lock", "~"),
+    *(".md", ".json", ".yaml", ".yml", ".html", ".log", "thumbs.db", "desktop.ini"),
+)
+_STAMPS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "updated", "created")
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    size: int
+    stamp: str = ""
+    """Changes when the file is written again."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    storage: Storage
+    root: str
+    """Folders below this one may name partitions."""
+    files: list[File]
+    hidden: list[str]
+    """Paths that hold no rows, though they may show what kind of table this is."""
+
+
+def list_files(locations: Sequence[Any], options: Mapping[str, Any] | None) -> Listing:
+    located = [locate(each, options) for each in locations]
+    storage = located[0][0]
+    if any(other != storage for other, _ in located):
+        raise InputError("The paths are on different file systems. Give paths from one of them.")
+    roots, files, hidden = [], {}, []
+    for _, path in located:
+        with storage.explaining("list", path):
+            root, found = _expand(storage, path)
+        roots.append(root)
+        for file in found:
+            if file.path != path and _is_hidden(file.path[len(root) :], path[len(root) :]):
+                hidden.append(file.path)
+            else:
+                files[file.path] = file
+    root = posixpath.commonpath(roots) if len(set(roots)) > 1 else roots[0]
+    return Listing(storage, root, sorted(files.values(), key=lambda file: natural(file.path)), hidden)
+
+
+def natural(path: str) -> tuple[list[Any], str]:
+    """A sort key that puts part-2 before part-10."""
+    runs: list[Any] = re.split(r"([0-9]+)", path.replace("/", "\0"))
+    runs[1::2] = map(int, runs[1::2])
+    return runs, path
+
+
+def _is_hidden(relative: str, pattern: str) -> bool:
+    """Hadoop's rule, except that `_key=value` is a partition and that a glob may ask for any name."""
+    names = relative.split("/")
+    if any(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in names):
+        spelt_out = pattern.split("/")
+        if any(name[:1] in "._" and name and "=" not in name and name not in spelt_out for name in names):
+            return True
+    last = names[-1].lower()
+    return last.endswith(_LEFTOVERS) or last.partition(".")[0] in ("readme", "license", "manifest")
+
+
+def _expand(storage: Storage, path: str) -> tuple[str, list[File]]:
+    found = _files_at(storage, path)
+    if found is not None:
+        is_file = len(found) == 1 and found[0].path == path
+        return (posixpath.dirname(path) if is_file else path), found
+    if not glob.has_magic(path):
+        raise InputError(f"{storage.url(path)} does not exist. Check the path.")
+    found = []
+    for match, info in storage.retry(storage.fs.glob, path, detail=True).items():
+        is_listed = info["type"] == "file" and not storage.is_local
+        found += [_remote_file(match, info)] if is_listed else _files_at(storage, match) or []
+    if not found:
+        raise InputError(f"No file matches {storage.url(path)}. Check the pattern.")
+    return fixed_prefix(path), found
+
+
+def _files_at(storage: Storage, path: str) -> list[File] | None:
+    """The file, or all files under the folder. None if there is neither."""
+    if storage.is_local:
+        if not os.path.lexists(path):
+            return None
+        return list(_walk(path, ())) if Path(path).is_dir() else [_local_file(path, Path(path).stat())]
+    try:
+        info = storage.retry(storage.fs.info, path)
+    except FileNotFoundError:
+        return None
+    if info["type"] == "file" and info["size"]:
+        return [_remote_file(path, info)]
+    found = storage.retry(storage.fs.find, path, detail=True)
+    # Object stores imitate folders with empty objects.
+    folders = {posixpath.dirname(name) for name in found}
+    return [
+        _remote_file(name, info)
+        for name, info in found.items()
+        if info["type"] == "file" and not name.endswith("/") and (info["size"] or name not in folders)
+    ]
+
+
+def _walk(folder: str, above: tuple[Path, ...]) -> Iterator[File]:
+    """Unlike fsspec's walk, this follows links and does not pass over a folder that it cannot read."""
+    real = Path(folder).resolve()
+    if real in above:
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            path = posixpath.join(folder, entry.name)
+            if _is_hidden(entry.name, "") and (entry.name[0] in "._" or not entry.is_dir()):
+                yield File(path, 0)
+            elif entry.is_dir():
+                yield from _walk(path, (*above, real))
+            else:
+                yield _local_file(path, entry.stat())
+
+
+def _local_file(path: str, status: os.stat_result) -> File:
+    return File(path, status.st_size, str(status.st_mtime_ns))
+
+
+def _remote_file(path: str, info: dict[str, Any]) -> File:
+    return File(path, info["size"], next((str(info[key]) for key in _STAMPS if info.get(key)), ""))
+
+
+def name_of(locations: Sequence[Any]) -> str:
+    first = redact(locations[0])
+    return first if len(locations) == 1 else f"{first} and {len(locations) - 1:,} more"

@@ -1,0 +1,122 @@
+"""Readers that wrap other readers: to fit a schema, to filter and to follow one another."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from dfs.errors import InputError
+from dfs.sources.base import Reader
+from dfs.sources.nested import Vector
+from dfs.sources.types import convert
+from dfs.sources.where import Condition, passing
+
+
+@dataclass(frozen=True)
+class Differences:
+    """How a file departs from the source's schema. Usually it does not, so this stays small."""
+
+    absent: dict[str, pa.DataType] = field(default_factory=dict)
+    retyped: dict[str, pa.DataType] = field(default_factory=dict)
+    vectors: tuple[Vector, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.absent or self.retyped or self.vectors)
+
+
+@dataclass(frozen=True)
+class Conformed:
+    """Gives stored rows the source's schema."""
+
+    stored: Reader
+    origin: str
+    rows: int
+    differences: Differences
+    constants: dict[str, pa.Scalar]
+    """Partition values, which are in a file's path and not in the file."""
+
+    def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
+        wanted = set(columns)
+        fills = {name: pa.scalar(None, kind) for name, kind in self.differences.absent.items()}
+        fills = {name: value for name, value in (fills | self.constants).items() if name in wanted}
+        unpacked = [
+            (vector, places)
+            for vector in self.differences.vectors
+            if (places := {name: i for i, name in enumerate(vector.names()) if name in wanted})
+        ]
+        made = set(fills).union(*(places for _, places in unpacked))
+        stored = [name for name in columns if name not in made]
+        stored += [name for vector, _ in unpacked for name in vector.stored]
+        retyped = {name: kind for name, kind in self.differences.retyped.items() if name in wanted}
+        for batch in self.stored.read(stored, batch_rows) if stored else blank(self.rows, batch_rows):
+            if not made and not retyped:
+                yield batch
+                continue
+            arrays = dict(zip(stored, batch.columns, strict=True))
+            arrays |= {name: pa.repeat(value, len(batch)) for name, value in fills.items()}
+            for vector, places in unpacked:
+                arrays.update(zip(places, vector.unpack(batch, list(places.values())), strict=True))
+            arrays |= {name: self._convert(name, arrays[name], kind) for name, kind in retyped.items()}
+            yield pa.table([arrays[name] for name in columns], names=list(columns))
+
+    def _convert(self, name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+        try:
+            return convert(column, kind)
+        except pa.ArrowException as error:
+            raise InputError(
+                f"Column {name!r} in {self.origin} does not fit {kind}, its type in the rest of the data "
+                f"({error}). Store it with one type, or leave it out with --exclude."
+            ) from error
+
+
+def blank(rows: int, batch_rows: int) -> Iterator[pa.Table]:
+    """Batches that have rows and no columns."""
+    for start in range(0, rows, batch_rows):
+        yield pa.table({"": pa.nulls(min(batch_rows, rows - start))}).select([])
+
+
+@dataclass(frozen=True)
+class Filtered:
+    unfiltered: Reader
+    conditions: Sequence[Condition]
+
+    def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
+        needed = list(dict.fromkeys([*columns, *(each.column for each in self.conditions)]))
+        for batch in self.unfiltered.read(needed, batch_rows):
+            keep = passing(batch, self.conditions)
+            if not keep.all():
+                batch = batch.filter(keep)
+            if len(batch):
+                yield batch if len(needed) == len(columns) else batch.select(range(len(columns)))
+
+
+@dataclass(frozen=True)
+class Chained:
+    """One reader after another, with short batches joined so that small files cost no more downstream."""
+
+    readers: Sequence[Reader]
+
+    def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
+        waiting: list[pa.Table] = []
+        rows = 0
+        for reader in self.readers:
+            for batch in reader.read(columns, batch_rows):
+                if waiting and (rows + len(batch) > batch_rows or batch.schema != waiting[0].schema):
+                    yield _join(waiting)
+                    waiting, rows = [], 0
+                if not waiting and (len(batch) >= min(batch_rows // 2, 16_384) or not columns):
+                    yield batch
+                    continue
+                waiting.append(batch)
+                rows += len(batch)
+        if waiting:
+            yield _join(waiting)
+
+
+def _join(batches: list[pa.Table]) -> pa.Table:
+    return batches[0] if len(batches) == 1 else pa.concat_tables(batches).combine_chunks()
+
+
+def combined(readers: Sequence[Reader], conditions: Sequence[Condition]) -> Reader:
+    reader = readers[0] if len(readers) == 1 else Chained(readers)
+    return Filtered(reader, conditions) if conditions else reader

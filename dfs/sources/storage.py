@@ -1,0 +1,223 @@
+"""Paths and URLs: their file systems, passing faults, and keeping credentials out of messages."""
+
+import glob
+import hashlib
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from dfs.errors import InputError
+
+T = TypeVar("T")
+
+PAUSES = (0.2, 1.0, 4.0)
+"""Seconds before each new attempt at a remote call."""
+
+_EXTRAS = {
+    "s3": "s3",
+    "s3a": "s3",
+    "gs": "gcs",
+    "gcs": "gcs",
+    "abfs": "azure",
+    "abfss": "azure",
+    "az": "azure",
+}
+_LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError)
+_PASSING_NAMES = re.compile("Timeout|Connection|Disconnected|Payload|IncompleteRead|ServiceRe|Streaming")
+_SECRET_OPTION = re.compile("key|secret|token|password|credential|connection_string|sas|auth", re.IGNORECASE)
+
+
+def redact(url: object) -> str:
+    """The text with the user, password and query of any URL in it removed."""
+    # In abfs://container@account, what precedes the @ is no secret.
+    text = re.sub(r"(://)[^/\s:@]*:[^\s@]*@", r"\1", str(url))
+    text = re.sub(r"\b((?!abfss?:|wasbs?:)[a-z][\w+]*://)[^/\s@]+@", r"\1", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s/=]*=[^\s'\"]*", r"\1", text)
+
+
+def fingerprint(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def as_text(location: Any) -> str:
+    # Remote path objects refuse os.fspath, or download the file to answer it.
+    return str(location) if "://" in str(location) else os.fspath(location)
+
+
+@dataclass(frozen=True)
+class Storage:
+    """A file system, in a form that can travel to workers."""
+
+    protocol: str = "file"
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def is_local(self) -> bool:
+        return self.protocol == "file"
+
+    @property
+    def fs(self) -> Any:
+        import fsspec
+
+        try:
+            # A cached listing would hide files that were written since.
+            return fsspec.filesystem(self.protocol, **{"use_listings_cache": False, **self.options})
+        except ImportError as error:
+            raise missing_extra(f"{self.protocol}://", _EXTRAS.get(self.protocol), error) from error
+
+    def url(self, path: str) -> str:
+        """For messages."""
+        return redact(path if self.is_local or "://" in path else f"{self.protocol}://{path}")
+
+    def open(self, path: str, size: int | None = None) -> pa.NativeFile:
+        if self.is_local:
+            return pa.OSFile(path)
+        return pa.PythonFile(_RemoteFile(self, path, size), mode="r")
+
+    def retry(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        for pause in () if self.is_local else PAUSES:
+            try:
+                return call(*arguments, **options)
+            except Exception as error:
+                if not _may_pass(error):
+                    raise
+            time.sleep(pause)
+        return call(*arguments, **options)
+
+    @contextmanager
+    def explaining(self, action: str, path: str, remedy: str = "") -> Iterator[None]:
+        """Turn any driver's or format's failure into one message that names the path."""
+        try:
+            yield
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:
+            cause = self.scrub(str(error).strip().rstrip(".")) or type(error).__name__
+            if isinstance(error, FileNotFoundError):
+                cause, remedy = "it does not exist", "Check the path, and that every worker can reach it."
+            elif not self.is_local and (not remedy or _may_pass(error) or isinstance(error, PermissionError)):
+                remedy = "Check the address, the credentials and the storage options."
+            message = f"Cannot {action} {self.url(path)}: {cause}. {remedy}".strip()
+            # A remote driver's own traceback may quote a signed URL.
+            raise InputError(message) from (error if self.is_local else None)
+
+    def scrub(self, text: str) -> str:
+        for secret in _secrets(self.options):
+            text = text.replace(secret, "***")
+        return redact(text)
+
+
+def missing_extra(what: str, extra: str | None, error: ImportError) -> InputError:
+    remedy = f"Run: pip install 'dask-feature-selection[{extra}]'" if extra else str(error)
+    return InputError(f"{what} needs a package that is not installed. {remedy}")
+
+
+def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif isinstance(value, str) and len(value) > 3 and _SECRET_OPTION.search(name):
+            yield value
+
+
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return not isinstance(error, _LASTING)
+    status = (
+        getattr(error, "status", None) or getattr(error, "status_code", None) or getattr(error, "code", None)
+    )
+    return status in (408, 429, 500, 502, 503, 504) or bool(_PASSING_NAMES.search(type(error).__name__))
+
+
+class _RemoteFile:
+    """Fetches exactly the bytes asked for, and tries again where a request fails."""
+
+    closed = False
+
+    def __init__(self, storage: Storage, path: str, size: int | None) -> None:
+        self.storage, self.path, self.position = storage, path, 0
+        self.fs = storage.fs
+        self.size = storage.retry(self.fs.size, path) if size is None else size
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, self.size)[whence]
+        return self.position
+
+    def tell(self) -> int:
+        return self.position
+
+    def read(self, count: int = -1) -> bytes:
+        start = self.position
+        self.position = self.size if count < 0 else min(self.size, start + count)
+        if self.position <= start:
+            return b""
+        return self.storage.retry(self.fs.cat_file, self.path, start=start, end=self.position)
+
+    def close(self) -> None:
+        self.closed = True
+
+
+def locate(location: Any, options: Mapping[str, Any] | None = None) -> tuple[Storage, str]:
+    """The file system of a path or URL, and the absolute path within it."""
+    text = as_text(location)
+    if not text:
+        raise InputError("The path is empty. Give a file, a folder or a URL.")
+    protocol = text.partition("://")[0] if "://" in text else "file"
+    if protocol in ("file", "local"):
+        path = Path(re.sub(r"^(file|local):(//|(?=/))", "", text)).expanduser()
+        return Storage(), Path(os.path.normpath(path.absolute())).as_posix()
+    import fsspec
+
+    try:
+        driver = fsspec.get_filesystem_class(protocol)
+    except ImportError as error:
+        raise missing_extra(f"{protocol}://", _EXTRAS.get(protocol), error) from error
+    except ValueError as error:
+        raise InputError(f"{redact(text)}: {protocol}:// is unknown. Use s3://, gs:// or abfs://.") from error
+    storage = Storage(protocol, {**driver._get_kwargs_from_urls(text), **(options or {})})
+    return storage, driver._strip_protocol(text).rstrip("/")
+
+
+def fixed_prefix(pattern: str) -> str:
+    """The folders of a glob that come before its first wildcard."""
+    names = pattern.split("/")
+    return "/".join(names[: next((i for i, name in enumerate(names) if glob.has_magic(name)), None)])
+
+
+def overlaps(data: Any, path: Any) -> bool:
+    """Whether `path` is the input, lies inside it or holds it. A frame overlaps nothing."""
+    if isinstance(data, list | tuple):
+        return any(overlaps(each, path) for each in data)
+    if not is_path(data) or as_text(data).startswith("example:"):
+        return False
+    from fnmatch import fnmatchcase
+
+    (store, theirs), (other_store, ours) = _canonical(data), _canonical(path)
+    if store != other_store:
+        return False
+    for pattern, name in zip(theirs, ours, strict=False):
+        if "**" in pattern:
+            return True
+        if name != pattern and not fnmatchcase(name, pattern):
+            return False
+    return True
+
+
+def _canonical(location: Any) -> tuple[str, list[str]]:
+    text = redact(as_text(location))
+    protocol, _, path = text.rpartition("://")
+    if protocol in ("", "file", "local"):
+        return "file", list(Path(locate(location)[1]).resolve().parts)
+    path = re.sub(r"^([^/@]+)@[^/]+", r"\1", path)
+    return _EXTRAS.get(protocol, protocol), [name for name in path.split("/") if name]
