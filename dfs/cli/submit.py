@@ -16,7 +16,7 @@ from dfs.errors import ClusterError, InputError
 @click.option(
     "--cluster",
     metavar="C",
-    help="threads, local, a scheduler's address or a cluster file.  [default: DASK_SCHEDULER_ADDRESS, or local]",
+    help="threads, local, an address or a cluster file.  [default: DASK_SCHEDULER_ADDRESS, or local]",
 )
 @click.option("--workers", type=click.IntRange(min=1), metavar="N", help="How many workers to start.")
 @click.option("--memory", metavar="SIZE", help="Memory for each worker of a local cluster, as in 4GB.")
@@ -44,9 +44,8 @@ def submit(
         ):
             _run_as_main(script)
     except (InputError, ClusterError) as error:
-        failure = click.ClickException(str(error))
-        failure.exit_code = 2 if isinstance(error, InputError) else 1
-        raise failure from error
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
 
 
 @contextmanager

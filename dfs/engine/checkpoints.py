@@ -88,7 +88,7 @@ class Checkpoints:
         try:
             self._make_folder()
             with self._files.open(draft, "wb") as file:
-                for piece in map(memoryview, pieces):
+                for piece in pieces:
                     for start in range(0, len(piece), CHUNK_BYTES):
                         file.write(piece[start : start + CHUNK_BYTES])
             if draft != path:

@@ -14,7 +14,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security
 from distributed.versions import VersionMismatchWarning
 
-from dfs.engine.cluster_file import ClusterFile, read_cluster_file
+from dfs.engine.cluster_file import ClusterFile, is_address, read_cluster_file
 from dfs.engine.memory import SMALLEST_WORKER, machine_memory
 from dfs.errors import ClusterError, InputError, suggest
 
@@ -23,7 +23,6 @@ _LOOPBACK = {
     "dashboard_address": "127.0.0.1:0",
     "silence_logs": logging.CRITICAL,
 }
-_ADDRESS = re.compile(r"(tcp|tls|ws|wss|ucx|inproc|gateway)://\S+|(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}")
 _CONNECT_SECONDS = 30
 
 
@@ -35,7 +34,8 @@ def open_client(
         yield _usable(cluster)
         return
     with ExitStack() as stack:
-        stack.enter_context(_quiet_dask())
+        if not as_default:  # A user's own script may want Dask's warnings.
+            stack.enter_context(_quiet_dask())
         target, security = _scheduler(cluster, workers, memory, stack)
         timeout = _CONNECT_SECONDS if wait is None else max(wait, 1)
         client = _client(target, security, timeout, as_default, direct=cluster == "local")
@@ -53,7 +53,7 @@ def _scheduler(cluster: Any, workers: int | None, memory: int | None, stack: Exi
         return cluster, None
     if cluster in ("local", "threads"):
         return _started(stack, _local_cluster(cluster, workers, memory)), None
-    if _ADDRESS.fullmatch(str(cluster)):
+    if is_address(str(cluster)):
         return str(cluster), None
     path = Path(cluster).expanduser()
     if not path.is_file():

@@ -3,6 +3,7 @@
 import inspect
 import json
 import pkgutil
+import re
 import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from dfs.errors import InputError, suggest
 
 _KEYS = {"address": str, "class": str, "arguments": dict, "scale": int, "adapt": dict, "tls": dict}
 _KINDS = {str: "text", dict: "a table", int: "a whole number"}
+_ADDRESS = re.compile(r"(tcp|tls|ws|wss|ucx|inproc|gateway)://\S+|(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}")
 _TLS_KEYS = ("ca_file", "cert", "key")
 
 
@@ -36,17 +38,24 @@ class ClusterFile:
                 f"{self.path}: cannot load the class {self.class_name!r} ({error}). "
                 "Install its package, and write it as in dask_jobqueue.SLURMCluster."
             ) from error
+        if not str(getattr(found, "__name__", "")).endswith("Cluster") and not hasattr(found, "scale"):
+            raise InputError(f"{self.path}: {self.class_name!r} is not a Dask cluster class.")
         if not any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
             _refuse_unknown(self.path, self.arguments, signature.parameters, "argument")
         return found
 
 
+def is_address(text: str) -> bool:
+    return _ADDRESS.fullmatch(text) is not None
+
+
 def read_cluster_file(path: Path) -> ClusterFile:
     try:
         text = path.read_text(encoding="utf-8")
-        if text.lstrip().startswith("{"):
-            return ClusterFile(path, address=json.loads(text)["address"])
-        content = tomllib.loads(text)
+        is_json = text.lstrip().startswith("{")
+        content: dict[str, Any] = (
+            {"address": str(json.loads(text)["address"])} if is_json else tomllib.loads(text)
+        )
     except (OSError, ValueError, KeyError) as error:
         raise InputError(
             f"--cluster {path} is neither a Dask scheduler file nor a TOML cluster file ({error})."
@@ -66,6 +75,8 @@ def _check_keys(path: Path, content: dict[str, Any]) -> None:
         raise InputError(f"{path}: give either 'class', to start a cluster, or 'address', to join one.")
     if "address" in content and (extra := sorted(content.keys() - {"address", "tls"})):
         raise InputError(f"{path}: {extra[0]!r} goes with 'class'. Remove it to join a running cluster.")
+    if "address" in content and not is_address(content["address"]):
+        raise InputError(f"{path}: {content['address']!r} is not an address such as tcp://host:8786.")
     if "scale" in content and "adapt" in content:
         raise InputError(f"{path}: give 'scale' for a fixed size or 'adapt' for a changing one, not both.")
     if content.get("scale", 1) < 1:

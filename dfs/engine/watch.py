@@ -109,7 +109,7 @@ class Watch:
         if now - self._moved_at > min(self._wait, _STALL_SECONDS):
             raise ClusterError(
                 f"The cluster has stalled: {census.paused} of {len(census.threads)} workers are paused for "
-                "lack of memory and nothing is running. Restart them with more, or plan for less with --memory."
+                "lack of memory and nothing is running. Give them more, or plan for less with --memory."
             )
         if census.threads:
             self._empty_since = None
@@ -118,7 +118,7 @@ class Watch:
             self._log(f"The cluster has no workers. Waiting up to {self._wait:g} s for one.")
         elif now - self._empty_since > self._wait:
             raise ClusterError(
-                f"The cluster has had no workers for {self._wait:g} s. Start some, or allow longer with --wait. "
+                f"The cluster has had no workers for {self._wait:g} s. Start some, or raise --wait. "
                 "If they start and then die, their logs say why; a common cause is too little --memory."
             )
 

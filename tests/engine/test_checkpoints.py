@@ -1,0 +1,121 @@
+import errno
+import uuid
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from fsspec.implementations.local import LocalFileOpener
+from fsspec.implementations.memory import MemoryFile
+
+from dfs.engine import Checkpoints, Job, connect
+from dfs.engine.checkpoints import CHUNK_BYTES
+from dfs.engine.encoding import Unreadable
+from dfs.engine.watch import Census
+from dfs.errors import InputError
+from tests.engine import work
+
+
+@pytest.fixture(params=["disk", "object store"])
+def folder(request, tmp_path):
+    return tmp_path / "store" if request.param == "disk" else f"memory://{uuid.uuid4().hex}/store"
+
+
+def round_trip(folder, value):
+    store = Checkpoints(folder)
+    with store.saving():
+        store.save("a/b: ü", value)
+    return Checkpoints(folder).load("a/b: ü")
+
+
+def test_plain_data_survives(folder):
+    matrix = np.arange(12.0).reshape(3, 4)
+    arrays = [matrix, matrix.T, matrix[:, ::2], matrix[:0], np.array(["a", None]), np.array([1], "M8[s]")]
+    for array, loaded in zip(arrays, round_trip(folder, arrays), strict=True):
+        np.testing.assert_array_equal(loaded, array, strict=True)
+        assert loaded.flags.writeable and loaded.flags.aligned
+    levels = pa.array(["a", "b", None]).dictionary_encode()
+    table = pa.table({"levels": levels, "time": pa.array([1, 2, 3], pa.timestamp("us", "UTC"))})
+    others = [table, levels, Census([1], [None], 0, 0, None), {(1, 2): {3}}, np.float32(2), slice(1), None]
+    assert round_trip(folder, others) == others
+
+
+def test_loading_runs_no_code(tmp_path):
+    class Touches:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "touched",)
+
+    for value in (Touches(), connect, Checkpoints):
+        with pytest.raises(Unreadable, match="not plain data"):
+            round_trip(tmp_path / "store", value)
+    assert not (tmp_path / "touched").exists()
+
+
+def test_finished_jobs_and_their_inputs_are_not_repeated(engine, folder, tmp_path):
+    def total(parts):
+        leaves = [Job(work.identity, Job(work.noted, tmp_path, "read", n)) for n in range(parts)]
+        engine.checkpoints = Checkpoints(folder)
+        tree = work.merge_tree([leaf.saved_as(f"leaf {n}") for n, leaf in enumerate(leaves)])
+        return engine.compute([tree.saved_as(f"total of {parts}")], "total")
+
+    assert [total(4), total(4), total(6)] == [[6], [6], [15]]
+    assert work.runs(tmp_path, "read") == 6
+
+
+def test_a_failed_step_keeps_what_finished(engine, folder):
+    engine.checkpoints = Checkpoints(folder)
+    first = Job(work.identity, 1).saved_as("first")
+    with pytest.raises(TypeError):
+        engine.compute([Job(len, Job(work.process_id, first, 0.3))], "fail")
+    assert Checkpoints(folder).load("first") == 1
+
+
+def test_a_later_job_cannot_change_what_is_saved(engine, folder):
+    engine.checkpoints = Checkpoints(folder)
+    engine.compute([Job(np.ndarray.fill, Job(np.zeros, 5).saved_as("zeros"), 1)], "change")
+    assert not Checkpoints(folder).load("zeros").any()
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda old: old[:-9], lambda old: b"", lambda old: old.replace(b"v", b"w")]
+)
+def test_a_damaged_entry_is_computed_again(engine, tmp_path, damage):
+    def run():
+        engine.checkpoints = Checkpoints(tmp_path / "store")
+        return engine.compute([Job(work.noted, tmp_path, "job", "value").saved_as("job")], "run")
+
+    run()
+    (entry,) = (tmp_path / "store").iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert run() == run() == ["value"]
+    assert work.runs(tmp_path, "job") == 2
+
+
+def test_a_held_sample_is_restored(engine, folder, tmp_path):
+    size = CHUNK_BYTES // 3
+    for _ in range(2):
+        engine.checkpoints = Checkpoints(folder)
+        (held,) = engine.hold([Job(work.sample, tmp_path, size).saved_as("sample")], "sample")
+        assert engine.compute([Job(np.sum, held)], "sum") == [size * (size - 1) / 2]
+    assert work.runs(tmp_path, "sample") == 1
+
+
+def test_names_mean_nothing_without_a_store(engine):
+    for value in (1, 2):
+        (held,) = engine.hold([Job(work.identity, value).saved_as("same")], "hold")
+        assert engine.compute([Job(work.identity, held).saved_as("use")], "use") == [value]
+
+
+def test_a_full_disk_is_one_error_and_harms_nothing(engine, folder, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    engine.checkpoints = Checkpoints(folder)
+    engine.compute([Job(abs, -1).saved_as("earlier")], "save")
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"store: No space left.*--out"):
+        patch.setattr(LocalFileOpener, "write", full)
+        patch.setattr(MemoryFile, "write", full)
+        engine.compute([Job(abs, n).saved_as(f"later {n}") for n in range(20)], "save")
+    store = Checkpoints(folder)
+    assert store.load("earlier") == 1
+    assert len(store._entries) == 1
