@@ -1,10 +1,12 @@
 """What a model is to the rest of the package. All of it runs inside one job, on one thread."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+
+from dfs.errors import InputError, suggest
 
 Units = Sequence[np.ndarray]
 """Disjoint sets of positions in `Data.columns`; each set is shuffled, dropped or scored as one."""
@@ -35,7 +37,11 @@ class Data:
 
     def matrix(self) -> np.ndarray:
         """A fresh columns × rows array."""
-        return self.sample.values[np.ix_(self.columns, self.rows)]
+        values = self.sample.values
+        matrix = np.empty((len(self.columns), len(self.rows)), values.dtype)
+        for column, into in zip(self.columns, matrix, strict=True):  # Thrice as fast as one 2-D index.
+            into[:] = values[column][self.rows]
+        return matrix
 
     def without(self, positions: np.ndarray) -> "Data":
         return replace(self, columns=np.delete(self.columns, positions))
@@ -92,6 +98,13 @@ class Model(ABC):
     def stops_early(self) -> bool:
         return False
 
+    def check(self, classes: int) -> None:  # noqa: B027
+        """Raise `InputError` if the model cannot serve a target with so many classes (0 for regression)."""
+
+    def cheaper(self) -> "Model":
+        """A rougher, faster model for the first cuts of a very wide table, or this one."""
+        return self
+
     def default_metric(self, classes: int) -> str:
         return "neg_log_loss" if classes else "r2"
 
@@ -105,3 +118,10 @@ class Model(ABC):
         """Predictions for `test` after a refit without the unit, or None if they would be `fitted`'s."""
         refitted = self.fit(train.without(unit), stop and stop.without(unit), seed)
         return refitted.predict(test.without(unit).matrix())
+
+
+def check_keys(spec: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a setting that the model does not have."""
+    for key in given:
+        if key not in known:
+            raise InputError(f"--model {spec!r}: there is no setting {key!r}. {suggest(key, sorted(known))}")

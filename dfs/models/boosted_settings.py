@@ -1,0 +1,90 @@
+"""LightGBM's parameters for `boosted`: defaults from the table's shape, then the user's settings."""
+
+from functools import cache
+from typing import Any
+
+import lightgbm
+
+from dfs.errors import InputError
+from dfs.models import links
+from dfs.models.base import check_keys
+
+_FIXED = {
+    "num_threads": 1,
+    "deterministic": True,
+    "verbosity": -1,
+    # Bundling and filtering would make one column's bins depend on which others are present.
+    "enable_bundle": False,
+    "feature_pre_filter": False,
+}
+# The flat trees or the training loop have no place for these.
+_UNSUPPORTED = {
+    *("boosting", "linear_tree", "zero_as_missing", "sigmoid", "reg_sqrt"),
+    *("num_class", "categorical_feature", "metric", "num_threads"),
+}
+
+
+@cache
+def main_names() -> dict[str, str]:
+    """Every parameter name and alias that LightGBM knows, with its main name."""
+    aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()  # It has no public list.
+    return {alias: main for main, names in aliases.items() for alias in names}
+
+
+def checked(spec: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings under their main names, so that each replaces its default."""
+    if not settings:
+        return {}
+    check_keys(spec, settings, main_names())
+    named = {main_names()[key]: value for key, value in settings.items()}
+    refused = [repr(key) for key in settings if main_names()[key] in _UNSUPPORTED]
+    if links.of_lightgbm(named.get("objective", "regression")) is None:
+        refused.append(f"the objective {named['objective']!r}")
+    if refused:
+        raise InputError(
+            f"--model {spec!r}: boosted does not take {refused[0]}. "
+            "Use lightgbm.LGBMClassifier or lightgbm.LGBMRegressor for that."
+        )
+    for key in ("num_iterations", "early_stopping_round"):
+        if not isinstance(named.get(key, 0), int) or named.get(key, 0) < 0:
+            raise InputError(f"--model {spec!r}: {key} must be a whole number, not {named[key]!r}.")
+    return named
+
+
+def objective(classes: int) -> dict[str, Any]:
+    if not classes:
+        return {"objective": "regression"}
+    # Without a bound, a leaf holding a few rows of a rare class takes an enormous step.
+    bounded = {"max_delta_step": 1.0}
+    if classes == 2:
+        return {"objective": "binary", **bounded}
+    return {"objective": "multiclass", "num_class": classes, **bounded}
+
+
+def defaults(rows: int, rough: bool) -> dict[str, Any]:
+    """They ignore the number of columns, so that a refit without one is the same model."""
+    leaf_rows = min(20, max(2, rows // 15))
+    usual = {
+        **_FIXED,
+        "num_iterations": 500,
+        "early_stopping_round": 8,
+        "learning_rate": 0.2,
+        "num_leaves": 31,
+        "lambda_l2": 1.0,
+        "min_data_in_leaf": leaf_rows,
+        "max_bin": 31 if rows < 5_000 else 63 if rows < 20_000 else 255,
+        "min_data_in_bin": 1 if rows < 200 else 3,
+        "min_data_per_group": min(100, max(2, rows // 15)),
+        "cat_smooth": min(10, max(1, rows // 30)),
+        "force_row_wise": True,
+    }
+    if not rough:
+        return usual
+    return usual | {
+        "num_iterations": 30,
+        "early_stopping_round": 5,
+        "learning_rate": 0.3,
+        "num_leaves": 12,
+        "max_bin": 15,
+        "bin_construct_sample_cnt": max(500, rows // 10),
+    }

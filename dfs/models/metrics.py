@@ -1,0 +1,124 @@
+"""Scores of predictions, under scikit-learn's scorer names. Higher is always better."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dfs.errors import InputError
+
+_EPSILON = np.finfo(np.float64).eps
+
+
+class Metric(ABC):
+    """Predictions are (rows,) numbers or (rows, classes) probabilities, as `Fitted.predict` gives them."""
+
+    name: str
+    perfect: float
+    """The best possible score."""
+
+    @abstractmethod
+    def score(self, target: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None) -> float: ...
+
+    def row_scores(
+        self, target: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray | None:
+        """One score per row, with `score` as their weighted mean, or None if the metric has no such form."""
+        return None
+
+
+@dataclass(frozen=True)
+class _RowMetric(Metric):
+    name: str
+    perfect: float
+    for_classes: bool
+    formula: Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
+
+    def score(self, target: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None) -> float:
+        return _mean(self.formula(target, predictions, weights), weights)
+
+    def row_scores(
+        self, target: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray:
+        return self.formula(target, predictions, weights)
+
+
+def resolve_metric(spec: Any, classes: int) -> Metric:
+    """`spec` is a scorer's name, a scorer or a `Metric`; `classes` is 0 for regression."""
+    if isinstance(spec, Metric):
+        return spec
+    if isinstance(spec, str) and spec in _ROW_METRICS:
+        check_task(spec, _ROW_METRICS[spec].for_classes, classes)
+        return _ROW_METRICS[spec]
+    from dfs.models.scorers import ScorerMetric
+
+    return ScorerMetric(spec, classes)
+
+
+def check_task(name: str, for_classes: bool, classes: int) -> None:
+    if for_classes and not classes:
+        raise InputError(
+            f"--metric {name!r} scores classes, but the task is regression. "
+            "Use a metric such as 'r2', or --task classification."
+        )
+    if classes and not for_classes:
+        raise InputError(
+            f"--metric {name!r} scores numbers, but the task is classification. "
+            "Use a metric such as 'neg_log_loss', or --task regression."
+        )
+
+
+def _mean(values: np.ndarray, weights: np.ndarray | None) -> float:
+    return float(values.mean() if weights is None else (values * weights).sum() / weights.sum())
+
+
+def _chance_of_truth(target: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    rows, classes = predictions.shape
+    return predictions.ravel()[np.arange(0, rows * classes, classes) + target.astype(np.intp)]
+
+
+def _r2(target: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    errors = np.square(target - predictions)
+    # About a row that counts, a constant target has a variance of exactly zero.
+    shifted = target - target[0 if weights is None else weights.argmax()]
+    variance = _mean(np.square(shifted - _mean(shifted, weights)), weights)
+    if variance == 0:  # As in scikit-learn: 1 for exact predictions, otherwise 0.
+        return np.full(len(target), float(_mean(errors, weights) == 0))
+    return 1 - errors / variance
+
+
+def _squared_error(target: np.ndarray, predictions: np.ndarray, _: np.ndarray | None) -> np.ndarray:
+    return -np.square(target - predictions)
+
+
+def _absolute_error(target: np.ndarray, predictions: np.ndarray, _: np.ndarray | None) -> np.ndarray:
+    return -np.abs(target - predictions)
+
+
+def _log_loss(target: np.ndarray, predictions: np.ndarray, _: np.ndarray | None) -> np.ndarray:
+    return np.log(_chance_of_truth(target, predictions).clip(_EPSILON, 1 - _EPSILON))
+
+
+def _brier(target: np.ndarray, predictions: np.ndarray, _: np.ndarray | None) -> np.ndarray:
+    if predictions.shape[1] == 2:
+        return -np.square(target - predictions[:, 1])
+    return 2 * _chance_of_truth(target, predictions) - 1 - np.einsum("ij,ij->i", predictions, predictions)
+
+
+def _accuracy(target: np.ndarray, predictions: np.ndarray, _: np.ndarray | None) -> np.ndarray:
+    return (predictions.argmax(axis=1) == target).astype(np.float64)
+
+
+_ROW_METRICS = {
+    metric.name: metric
+    for metric in [
+        _RowMetric("r2", 1.0, False, _r2),
+        _RowMetric("neg_mean_squared_error", 0.0, False, _squared_error),
+        _RowMetric("neg_mean_absolute_error", 0.0, False, _absolute_error),
+        _RowMetric("neg_log_loss", 0.0, True, _log_loss),
+        _RowMetric("neg_brier_score", 0.0, True, _brier),
+        _RowMetric("accuracy", 1.0, True, _accuracy),
+    ]
+}

@@ -1,0 +1,88 @@
+"""From what the user typed or passed to a `Model`."""
+
+import importlib
+import inspect
+from typing import Any
+
+from dfs.errors import InputError, suggest
+from dfs.models.base import Model, check_keys
+from dfs.specs import parse_spec
+
+
+def resolve_model(spec: Any) -> Model:
+    """`spec` is a `Model`, a scikit-learn estimator, or `NAME:KEY=VALUE,...` with a built-in or class name."""
+    if isinstance(spec, Model):
+        return spec
+    if not isinstance(spec, str):
+        return _estimator(spec)
+    name, settings = parse_spec(spec, "--model")
+    if name in _BUILT_IN:
+        return _BUILT_IN[name](spec, settings)
+    if "." not in name:
+        raise InputError(
+            f"--model {name!r} is unknown. {suggest(name, _BUILT_IN)} "
+            "An estimator needs its full path, such as sklearn.linear_model.Ridge."
+        )
+    return _estimator(_construct(_import_class(name), spec, settings), spec)
+
+
+def _boosted(spec: str, settings: dict[str, Any]) -> Model:
+    from dfs.models.boosted import Boosted
+
+    return Boosted(spec, settings)
+
+
+def _forest(spec: str, settings: dict[str, Any]) -> Model:
+    from dfs.models.forest import Forest
+
+    return Forest(spec, settings)
+
+
+def _linear(spec: str, settings: dict[str, Any]) -> Model:
+    from dfs.models.linear import Linear
+
+    if settings:
+        raise InputError(f"--model {spec!r}: linear has no settings. Try sklearn.linear_model.Ridge.")
+    return Linear()
+
+
+_BUILT_IN = {"boosted": _boosted, "forest": _forest, "linear": _linear}
+
+
+def _estimator(estimator: Any, name: str | None = None) -> Model:
+    from dfs.models.estimator import Estimator
+
+    return Estimator(estimator, name)
+
+
+def _import_class(path: str) -> type:
+    module_name, _, class_name = path.rpartition(".")
+    try:
+        module = importlib.import_module(module_name)
+    except (ImportError, TypeError, ValueError) as error:
+        raise InputError(
+            f"--model {path!r}: cannot import {module_name!r} ({error}). Check the spelling, or install it."
+        ) from error
+    found = getattr(module, class_name, None)
+    if not inspect.isclass(found):
+        classes = [name for name in dir(module) if name[0].isupper()]
+        raise InputError(f"--model {path!r}: there is no such class. {suggest(class_name, classes)}")
+    return found
+
+
+def _construct(kind: type, spec: str, settings: dict[str, Any]) -> Any:
+    check_keys(spec, settings, _declared_keys(kind))
+    try:
+        return kind(**settings)
+    except TypeError as error:
+        raise InputError(f"--model {spec!r} cannot be built: {error}.") from error
+
+
+def _declared_keys(kind: type) -> set[str]:
+    """XGBoost and LightGBM accept any keyword and ignore a misspelt one, so go by what they declare."""
+    keys = {key for parent in kind.__mro__ for key in inspect.signature(parent.__init__).parameters}  # type: ignore[misc]
+    if kind.__module__.startswith("lightgbm"):
+        from dfs.models.boosted_settings import main_names
+
+        keys |= main_names().keys()
+    return keys - {"self", "args", "kwargs"}

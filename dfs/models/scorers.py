@@ -1,0 +1,98 @@
+"""Any scikit-learn scorer, applied to predictions that already exist."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from dfs.errors import InputError, suggest
+from dfs.models.metrics import Metric, check_task
+
+_REGRESSION_WORDS = ("r2", "error", "deviance", "variance")
+_NEED_EVERY_CLASS = ("top_k_accuracy", "d2_log_loss_score", "d2_brier_score", "average_precision")
+_REMEDY = (
+    "Choose a metric that suits the target (for many classes, such as 'f1_macro' or 'roc_auc_ovr'); "
+    "wrap a function of your own in sklearn.metrics.make_scorer."
+)
+
+
+class ScorerMetric(Metric):
+    def __init__(self, spec: Any, classes: int) -> None:
+        self.classes = classes
+        if isinstance(spec, str):
+            self.name, self.scorer = spec, _named_scorer(spec, classes)
+        else:
+            self.name, self.scorer = getattr(spec, "__name__", repr(spec)), spec
+        # A trial refuses an unsuitable scorer before any work is done.
+        target = np.arange(2.0 * classes) % classes if classes else np.array([0.5, 1.25, 2.5, 4.75])
+        flawless = np.eye(classes)[target.astype(np.intp)] if classes else target
+        if isinstance(spec, str):
+            self.score(np.tile(target, 2), np.concatenate([flawless, np.roll(flawless, 1, axis=0)]), None)
+            self.perfect = 0.0 if spec.startswith("neg_") else 1.0
+        else:
+            self.perfect = round(self.score(target, flawless, None), 9)
+
+    def score(self, target: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None) -> float:
+        options = {} if weights is None else {"sample_weight": weights}
+        try:
+            if self.classes:
+                score = self._score_classes(target.astype(np.intp), predictions, options)
+            else:
+                score = self.scorer(_Numbers(), predictions[:, None], target, **options)
+        except (AttributeError, TypeError, ValueError) as error:
+            cause = str(error).rstrip(".")
+            raise InputError(
+                f"--metric {self.name!r} cannot score this target: {cause}. {_REMEDY}"
+            ) from error
+        if np.isnan(score):
+            raise InputError(
+                f"--metric {self.name!r} is undefined on {len(target):,} of the scored rows. "
+                "Use the default metric, or fewer --folds."
+            )
+        return float(score)
+
+    def _score_classes(self, target: np.ndarray, predictions: np.ndarray, options: dict[str, Any]) -> float:
+        shown = np.arange(self.classes)
+        if "roc_auc" in self.name:  # Only the classes that occur can be ranked against each other.
+            shown = np.flatnonzero(np.bincount(target, options.get("sample_weight")))
+            if len(shown) == 1:
+                return 0.5
+            known = np.isin(target, shown)
+            target, predictions = target[known], predictions[known]
+            options = {key: value[known] for key, value in options.items()}
+        elif self.name in _NEED_EVERY_CLASS:  # A weightless row of each class stands in for any absent one.
+            weights = options.get("sample_weight", np.ones(len(target)))
+            options = {"sample_weight": np.append(weights, np.zeros(self.classes))}
+            target, predictions = np.append(target, shown), np.vstack([predictions, np.eye(self.classes)])
+        return self.scorer(_Probabilities(shown), predictions, target, **options)
+
+
+def _named_scorer(name: str, classes: int) -> Any:
+    if name not in get_scorer_names():
+        raise InputError(f"--metric {name!r} is unknown. {suggest(name, get_scorer_names())}")
+    check_task(name, not any(word in name for word in _REGRESSION_WORDS), classes)
+    return get_scorer(name)
+
+
+class _Numbers(RegressorMixin, BaseEstimator):
+    """Stands in for a regressor: its input is the predictions themselves."""
+
+    def predict(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions[:, 0]
+
+
+class _Probabilities(ClassifierMixin, BaseEstimator):
+    """Stands in for a classifier that knows the classes `shown`."""
+
+    def __init__(self, shown: np.ndarray) -> None:
+        self.shown = self.classes_ = shown
+
+    def predict(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions.argmax(axis=1)
+
+    def predict_proba(self, predictions: np.ndarray) -> np.ndarray:
+        if len(self.shown) == predictions.shape[1] and predictions.min() >= 0 and predictions.max() <= 1:
+            return predictions  # Rescaling would break ties by rounding.
+        chances = predictions[:, self.shown].clip(np.finfo(np.float64).tiny, 1)
+        return chances / chances.sum(axis=1, keepdims=True)
