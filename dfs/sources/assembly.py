@@ -1,9 +1,9 @@
 """From stored parts of any format to a source: one schema, the filter, and pieces worth a job."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -38,11 +38,23 @@ class Part:
 
 
 def assemble(
-    name: str, parts: Sequence[Part], engine: Engine, where: Sequence[str], keys: pa.Schema | None = None
+    name: str,
+    parts: Sequence[Part],
+    engine: Engine,
+    where: Sequence[str],
+    keys: Mapping[str, pa.Array] | None = None,
+    declared: Shape | None = None,
 ) -> Source:
-    """`keys` are the columns that parts have as constants. An empty input needs one part of no rows."""
-    parts, unified = _unify(parts, engine)
-    schema = pa.schema([*unified.schema, *keys]) if keys else unified.schema
+    """An empty input needs one part of no rows, or else the shape that its table format `declared`.
+
+    `keys` are the partition columns, which come last in the schema.
+    """
+    parts, unified = _unify(parts, engine, {declared: f"the schema of {name}"} if declared else {})
+    schema = unified.schema
+    if keys:
+        stored = [field for field in schema if field.name not in keys]
+        schema = pa.schema([*stored, *((key, values.type) for key, values in keys.items())])
+    index = tuple(dict.fromkeys(name for shape in unified.differences for name in shape.index))
     conditions = [parse(text, schema) for text in where]
     parts = [part for part in parts if part.rows and not _is_ruled_out(part, conditions)]
     runs = [parts[run] for run in share_out([part.size for part in parts], engine.slots)]
@@ -52,7 +64,9 @@ def assemble(
     else:
         readers = [_piece_reader(run, unified.differences, conditions) for run in runs]
     pieces = [Piece(sum(part.rows for part in run), each) for run, each in zip(runs, readers, strict=True)]
-    return Source(name, schema, pieces, None, notes=unified.notes)
+    # A table format says what an older file's absent column means, so there it is no surprise.
+    notes = [] if declared else unified.notes
+    return Source(name, schema, pieces, None, tuple(keys or ()), index, notes=notes)
 
 
 def piece_count(size: int, slots: int) -> int:
@@ -70,18 +84,17 @@ def share_out(sizes: Sequence[int], slots: int) -> list[slice]:
     for index, size in enumerate(sizes):
         starts.setdefault(min(count - 1, (before + size // 2) * count // total), index)
         before += size
-    edges = [*starts.values(), len(sizes)]
-    return [slice(*edges[i : i + 2]) for i in range(len(starts))]
+    return [slice(*edges) for edges in pairwise([*starts.values(), len(sizes)])]
 
 
 def _is_ruled_out(part: Part, conditions: Sequence[Condition]) -> bool:
     return any(each.column in part.bounds and each.rules_out(part.bounds[each.column]) for each in conditions)
 
 
-def _unify(parts: Sequence[Part], engine: Engine) -> tuple[list[Part], Unified]:
+def _unify(parts: Sequence[Part], engine: Engine, declared: dict[Shape, str]) -> tuple[list[Part], Unified]:
     parts = _sharing_shapes(parts)
     try:
-        return parts, unify(_origins(parts))
+        return parts, unify(declared | _origins(parts))
     except TypeClash as clash:
         # Writers pick any type for a column without values, so only files that have some can clash.
         suspects = [[name for name in clash.columns if name in part.shape.schema.names] for part in parts]
@@ -91,7 +104,7 @@ def _unify(parts: Sequence[Part], engine: Engine) -> tuple[list[Part], Unified]:
         replace(part, shape=part.shape.without(names)) if names else part
         for part, names in zip(parts, valueless, strict=True)
     )
-    return parts, unify(_origins(parts))
+    return parts, unify(declared | _origins(parts))
 
 
 def _valueless(reader: Reader, columns: list[str]) -> list[str]:
@@ -157,8 +170,13 @@ def _settle(
 ) -> InMemory:
     """Conform and filter rows that are in a worker's memory once, rather than on every pass."""
     parts = [replace(part, reader=reader) for part, reader in zip(plan[0], stored, strict=True)]
-    batches = _piece_reader(parts, plan[1], conditions).read(schema.names, sum(part.rows for part in parts))
-    tables = [with_types(batch, schema) for batch in batches]
+    return materialise(_piece_reader(parts, plan[1], conditions), schema, sum(part.rows for part in parts))
+
+
+def materialise(reader: Reader, schema: pa.Schema, rows: int) -> InMemory:
+    if isinstance(reader, InMemory) and reader.table.schema.equals(schema):
+        return reader
+    tables = [with_types(batch, schema) for batch in reader.read(schema.names, rows)]
     return InMemory(pa.concat_tables(tables) if tables else schema.empty_table())
 
 

@@ -74,6 +74,10 @@ class Source:
     fingerprint: str | None
     """Changes whenever the rows do. None for frames, which have no cheap identity."""
     partition_keys: tuple[str, ...] = ()
+    index_columns: tuple[str, ...] = ()
+    """Columns that were a frame's index when it was saved. They can take a role but are no features."""
+    locations: tuple[str, ...] = ()
+    """Where the rows are stored, so that nothing is written there."""
     default_target: str | None = None
     labels: dict[str, Any] = field(default_factory=dict)
     """A frame's own column labels, by schema name, where they are not text."""

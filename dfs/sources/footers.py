@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dfs.sources.assembly import Part
-from dfs.sources.nested import declared_vectors, flat_schema, measure
+from dfs.sources.nested import SPARK_SCHEMA, declared_vectors, flat_schema, measure
 from dfs.sources.parquet_file import Leaves, ParquetFile, RowGroups
 from dfs.sources.types import is_text
 from dfs.sources.unifying import Shape, check_unique
@@ -33,21 +33,32 @@ class Layout:
         flat = flat_schema(stored)
         check_unique(flat.names, origin)
         leaves = Leaves.of(stored)
-        shape = Shape(flat.remove_metadata(), declared_vectors(flat, stored.metadata))
-        if unwanted := {*ignored, *index_columns(stored)} & leaves.by_name.keys():
+        index = _index_columns(stored)
+        unnamed = {name for name in index if re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)}
+        named = tuple(name for name in index if name not in unnamed and name in leaves.by_name)
+        shape = Shape(flat.remove_metadata(), declared_vectors(flat, stored.metadata), named)
+        if unwanted := {*ignored, *unnamed} & leaves.by_name.keys():
             shape = shape.without(unwanted)
-        text = [leaves.by_name[field.name][0] for field in shape.schema if is_text(field.type)]
-        return cls(stored, shape, leaves, text)
+        kinds = zip(shape.schema.names, shape.schema.types, strict=True)
+        return cls(stored, shape, leaves, [leaves.by_name[name][0] for name, kind in kinds if is_text(kind)])
+
+    def fits(self, stored: pa.Schema) -> bool:
+        if stored.equals(self.stored, check_metadata=True):
+            return True
+        # pandas notes each file's own row range, which is of no consequence.
+        return (
+            stored.remove_metadata().equals(self.stored.remove_metadata(), check_metadata=True)
+            and (stored.metadata or {}).get(SPARK_SCHEMA) == (self.stored.metadata or {}).get(SPARK_SCHEMA)
+            and _index_columns(stored) == _index_columns(self.stored)
+        )
 
 
-def index_columns(schema: pa.Schema) -> list[str]:
-    """Where pandas or Dask stored an index. It is no more a feature in a file than in a frame."""
-    described = json.loads((schema.metadata or {}).get(b"pandas", b"{}"))
-    return [
-        name
-        for name in described.get("index_columns", [])
-        if isinstance(name, str) and re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)
-    ]
+def _index_columns(schema: pa.Schema) -> list[str]:
+    """Where pandas or Dask stored an index, found without parsing their notes on every column."""
+    notes = (schema.metadata or {}).get(b"pandas", b"").decode(errors="replace")
+    start = re.search(r'"index_columns":\s*', notes)
+    listed = json.JSONDecoder().raw_decode(notes, start.end())[0] if start else []
+    return [name for name in listed if isinstance(name, str)]
 
 
 def survey(
@@ -56,14 +67,12 @@ def survey(
     """For each file, a part for each row group, with bounds for the `filtered` columns."""
     layout = None
     surveyed = []
-    for file in files:
-        with file.opened() as reader:
-            stored, footer = reader.schema_arrow, reader.metadata
-            if layout is None or not _same(stored, layout):
+    for file, (stored, footer) in zip(files, files[0].storage.map(_read_footer, files), strict=True):
+        with file.explaining():
+            if layout is None or not layout.fits(stored):
                 layout = Layout.of(stored, keys, file.storage.url(file.path))
-            file = replace(
-                file, as_dictionary=_coded(footer, layout.text), footer=footer, leaves=layout.leaves
-            )
+            coded = _coded(footer, layout.text)
+            file = replace(file, as_dictionary=coded, footer=footer, leaves=layout.leaves)
             surveyed.append(_parts(file, footer, layout, filtered))
         footer_memory -= footer.num_columns * (footer.num_row_groups + 1) * _BYTES_PER_CHUNK
         if footer_memory < 0:
@@ -71,8 +80,9 @@ def survey(
     return surveyed
 
 
-def _same(stored: pa.Schema, layout: Layout) -> bool:
-    return stored.equals(layout.stored) and stored.metadata == layout.stored.metadata
+def _read_footer(file: ParquetFile) -> tuple[pa.Schema, pq.FileMetaData]:
+    with file.opened() as reader:
+        return reader.schema_arrow, reader.metadata
 
 
 def _coded(footer: pq.FileMetaData, text: list[int]) -> tuple[int, ...]:
@@ -98,13 +108,10 @@ def _parts(
     if not rows:
         return [Part(origin, shape, 0, 0, RowGroups(file, {0: 0}))]
     if any(vector.width is None for vector in shape.vectors):
-        shape = Shape(shape.schema, measure(shape.vectors, RowGroups(file, rows)))
+        shape = replace(shape, vectors=measure(shape.vectors, RowGroups(file, rows)))
     width = footer.num_columns + sum(max(0, vector.width or 0) for vector in shape.vectors)
-    plain = [
-        name
-        for name in filtered
-        if name in shape.schema.names and not shape.schema.field(name).type.num_fields
-    ]
+    fields = [shape.schema.field(name) for name in filtered if shape.schema.get_field_index(name) >= 0]
+    plain = [field.name for field in fields if not field.type.num_fields]
     return [
         Part(
             origin,

@@ -1,6 +1,7 @@
 """Tables in this process: pandas and Polars frames, Arrow tables and NumPy arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,13 @@ import pyarrow as pa
 
 from dfs.engine import Engine, Job
 from dfs.errors import InputError, listing
-from dfs.sources.assembly import Part, assemble
-from dfs.sources.base import Source
-from dfs.sources.staging import send, sliced, table_part
+from dfs.sources.assembly import Part, assemble, materialise
+from dfs.sources.base import InMemory, Piece, Source
+from dfs.sources.readers import Beside
+from dfs.sources.staging import row_ranges, send, table_part
 from dfs.sources.unifying import check_unique
+
+_NAMES = {"pandas": "pandas frame", "polars": "Polars frame", "numpy": "NumPy array"}
 
 
 def library_of(data: Any) -> str:
@@ -23,31 +27,28 @@ def library_of(data: Any) -> str:
 
 def open_frame(frame: Any, engine: Engine, where: Sequence[str], extra: Mapping[str, Any]) -> Source:
     library = library_of(frame)
-    name = {"pandas": "pandas frame", "polars": "Polars frame", "numpy": "NumPy array"}.get(library)
-    name = name or "Arrow table"
+    name = _NAMES.get(library, "Arrow table")
     table = to_table(frame, f"the {name}")
     for label, column in extra_columns(extra, len(table)).items():
         table = table.append_column(label, column)
     source = open_table(name, table, engine, where)
-    source.details["format"] = library or "arrow"
+    source.details["format"] = library if library in _NAMES else "arrow"
     source.labels = text_labels(frame.columns) if library == "pandas" else {}
     return source
 
 
 def open_table(name: str, table: pa.Table, engine: Engine, where: Sequence[str]) -> Source:
-    parts = sliced(table_part(f"the {name}", table), engine.slots)
-    return assemble(name, parts if engine.in_process else _sent(parts, engine), engine, where)
-
-
-def _sent(parts: list[Part], engine: Engine) -> list[Part]:
-    from dataclasses import replace
-
-    held = send([part.reader for part in parts], engine)
-    return [replace(part, reader=Job(_same, each)) for part, each in zip(parts, held, strict=True)]
-
-
-def _same(value: Any) -> Any:
-    return value
+    whole = table_part(f"the {name}", table)
+    ranges = row_ranges(whole.rows, whole.size, engine.slots)
+    slices = [InMemory(whole.reader.table[start:stop]) for start, stop in ranges]
+    size = whole.size // len(slices)
+    parts = [replace(whole, rows=len(each.table), size=size, reader=each) for each in slices]
+    source = assemble(name, parts, engine, where)
+    if not engine.in_process:
+        readers: list[Any] = [piece.reader for piece in source.pieces]
+        settled = [materialise(reader, source.schema, whole.rows) for reader in readers]
+        source.pieces = send([Piece(len(each.table), each) for each in settled if len(each.table)], engine)
+    return source
 
 
 def text_labels(labels: Iterable[Any]) -> dict[str, Any]:
@@ -62,7 +63,9 @@ def to_table(frame: Any, origin: str) -> pa.Table:
     library = library_of(frame)
     if library == "polars" and hasattr(frame, "collect"):
         frame = frame.collect()
-    if len(getattr(frame, "shape", "..")) != 2:
+    if library == "numpy" and frame.dtype.names:
+        return pa.table({name: to_column(name, frame[name], origin) for name in frame.dtype.names})
+    if hasattr(frame, "shape") and len(frame.shape) != 2:
         raise InputError(f"Expected a table of rows and columns, but {origin} has shape {frame.shape}.")
     if library == "pandas":
         names = [str(label) for label in frame.columns]
@@ -70,7 +73,7 @@ def to_table(frame: Any, origin: str) -> pa.Table:
         columns = [column for _, column in frame.items()]
     elif library == "numpy":
         names = position_names(frame.shape[1])
-        columns = list(np.asanyarray(frame.A if isinstance(frame, np.matrix) else frame, order="F").T)
+        columns = list(frame.T if np.ma.isMaskedArray(frame) else np.asarray(frame, order="F").T)
     else:
         return frame.to_arrow() if library == "polars" else pa.table(frame)
     return pa.table([to_column(*each, origin) for each in zip(names, columns, strict=True)], names=names)
@@ -115,3 +118,21 @@ def extra_columns(extra: Mapping[str, Any], rows: int) -> dict[str, pa.Array | p
             raise InputError(f"{name!r} has {len(values):,} values but the table has {rows:,} rows.")
         columns[name] = to_column(name, values, "the data")
     return columns
+
+
+def with_extra(parts: Sequence[Part], extra: Mapping[str, Any]) -> list[Part]:
+    if not extra:
+        return list(parts)
+    columns = pa.table(extra_columns(extra, sum(part.rows for part in parts)))
+    widened = []
+    shapes = {
+        shape: replace(shape, schema=pa.schema([*shape.schema, *columns.schema]))
+        for shape in {part.shape for part in parts}
+    }
+    start = 0
+    for part in parts:
+        more = InMemory(columns.slice(start, part.rows))
+        start += part.rows
+        reader = Job(Beside, part.reader, more) if isinstance(part.reader, Job) else Beside(part.reader, more)
+        widened.append(replace(part, reader=reader, shape=shapes[part.shape]))
+    return widened

@@ -26,6 +26,8 @@ class File:
     size: int
     stamp: str = ""
     """Changes when the file is written again."""
+    link: str = ""
+    """Where a symbolic link, at the file or at its folder, leads."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Listing:
     files: list[File]
     hidden: list[str]
     """Paths that hold no rows, though they may show what kind of table this is."""
+
+    def paths(self) -> list[str]:
+        return [*(file.path for file in self.files), *self.hidden]
 
 
 def list_files(locations: Sequence[Any], options: Mapping[str, Any] | None) -> Listing:
@@ -64,15 +69,19 @@ def natural(path: str) -> tuple[list[Any], str]:
     return runs, path
 
 
+def is_marker(name: str) -> bool:
+    """Hadoop's rule for what is not data, except that `_key=value` is a partition."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
 def _is_hidden(relative: str, pattern: str) -> bool:
-    """Hadoop's rule, except that `_key=value` is a partition and that a glob may ask for any name."""
-    names = relative.split("/")
-    if any(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in names):
-        spelt_out = pattern.split("/")
-        if any(name[:1] in "._" and name and "=" not in name and name not in spelt_out for name in names):
-            return True
+    """A glob that spells out a hidden folder asks for it."""
+    names, spelt_out = relative.split("/"), pattern.split("/")
+    if any(is_marker(name) and name not in spelt_out for name in names):
+        return True
     last = names[-1].lower()
-    return last.endswith(_LEFTOVERS) or last.partition(".")[0] in ("readme", "license", "manifest")
+    is_leftover = last.endswith(_LEFTOVERS) or last.partition(".")[0] in ("readme", "license", "manifest")
+    return is_leftover and not last.endswith(".parquet")
 
 
 def _expand(storage: Storage, path: str) -> tuple[str, list[File]]:
@@ -118,19 +127,21 @@ def _walk(folder: str, above: tuple[Path, ...]) -> Iterator[File]:
     real = Path(folder).resolve()
     if real in above:
         return
+    linked_folder = str(real) if above and real.parent != above[-1] else ""
     with os.scandir(folder) as entries:
         for entry in entries:
             path = posixpath.join(folder, entry.name)
-            if _is_hidden(entry.name, "") and (entry.name[0] in "._" or not entry.is_dir()):
+            if is_marker(entry.name):
                 yield File(path, 0)
             elif entry.is_dir():
                 yield from _walk(path, (*above, real))
             else:
-                yield _local_file(path, entry.stat())
+                link = os.path.realpath(path) if entry.is_symlink() else ""
+                yield _local_file(path, entry.stat(), link or linked_folder)
 
 
-def _local_file(path: str, status: os.stat_result) -> File:
-    return File(path, status.st_size, str(status.st_mtime_ns))
+def _local_file(path: str, status: os.stat_result, link: str = "") -> File:
+    return File(path, status.st_size, str(status.st_mtime_ns), link)
 
 
 def _remote_file(path: str, info: dict[str, Any]) -> File:

@@ -14,7 +14,7 @@ from dfs.sources.types import common_type, is_number
 
 RAGGED = -1
 _SPARK_FIELDS = ("type", "size", "indices", "values")
-_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _WRAPPERS = (pa.StructType, pa.BaseExtensionType, pa.RunEndEncodedType)
@@ -22,8 +22,7 @@ _WRAPPERS = (pa.StructType, pa.BaseExtensionType, pa.RunEndEncodedType)
 
 def is_flat(schema: pa.Schema) -> bool:
     """Whether `flatten` would change nothing."""
-    by_id = {kind.id: kind for kind in schema.types}
-    return not any(_is_wrapped(kind) for kind in by_id.values())
+    return not any(map(_is_wrapped, {kind.id: kind for kind in schema.types}.values()))
 
 
 def _is_wrapped(kind: pa.DataType) -> bool:
@@ -33,7 +32,9 @@ def _is_wrapped(kind: pa.DataType) -> bool:
 def flatten(table: pa.Table) -> pa.Table:
     """Struct fields as columns named `parent.child`, and rare layouts as their everyday equals."""
     while not is_flat(table.schema):
-        table = pa.table([_unwrap(column) for column in table.columns], names=table.column_names).flatten()
+        columns = [_unwrap(column) for column in table.columns]
+        fields = [field.with_type(column.type) for field, column in zip(table.schema, columns, strict=True)]
+        table = pa.Table.from_arrays(columns, schema=pa.schema(fields)).flatten()
     return table
 
 
@@ -111,11 +112,6 @@ class Vector:
         return dense
 
 
-def find_vectors(schema: pa.Schema, reader: Reader, metadata: dict | None = None) -> tuple[Vector, ...]:
-    """The vector columns of a flat schema, reading them where only their rows tell the width."""
-    return measure(declared_vectors(schema, metadata), reader)
-
-
 def declared_vectors(schema: pa.Schema, metadata: dict | None = None) -> tuple[Vector, ...]:
     """The vector columns of a flat schema, with the widths that types and Spark's metadata give."""
     lists = {name: kind for name, kind in zip(schema.names, schema.types, strict=True) if kind.num_fields}
@@ -123,7 +119,7 @@ def declared_vectors(schema: pa.Schema, metadata: dict | None = None) -> tuple[V
     for name in [name.removesuffix(".values") for name in lists if name.endswith(".values")]:
         vector = Vector(name, pa.float64(), is_spark=True)
         if _holds_spark_vector(schema, vector):
-            vectors.append(_with_spark_labels(vector, (metadata or {}).get(_SPARK_SCHEMA)))
+            vectors.append(_with_spark_labels(vector, (metadata or {}).get(SPARK_SCHEMA)))
             del lists[f"{name}.indices"], lists[f"{name}.values"]
     for name, kind in lists.items():
         if isinstance(kind, _LISTS) and (is_number(kind.value_type) or kind.value_type == pa.null()):
@@ -156,6 +152,7 @@ def _spark_fields(kind: dict | str, prefix: str = "") -> Iterator[tuple[str, dic
 
 
 def measure(vectors: Sequence[Vector], reader: Reader) -> tuple[Vector, ...]:
+    """Read the vectors whose width only their rows can tell."""
     return tuple(
         vector if vector.width is not None else replace(vector, width=_width(vector, reader))
         for vector in vectors

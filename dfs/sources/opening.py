@@ -10,6 +10,7 @@ from dfs.sources.dask_frames import open_dask
 from dfs.sources.examples import open_example
 from dfs.sources.frames import library_of, open_frame
 from dfs.sources.lakes import open_paths
+from dfs.sources.sparse import open_sparse
 from dfs.sources.storage import is_path
 from dfs.sources.where import readings
 
@@ -38,6 +39,8 @@ def open_source(
     library = library_of(data)
     if library == "dask" and hasattr(data, "ndim"):
         return open_dask(data, engine, where, extra or {})
+    if library == "scipy":
+        return open_sparse(data, engine, where, extra or {})
     if library in ("pandas", "polars", "numpy") or hasattr(data, "__arrow_c_stream__"):
         return open_frame(data, engine, where, extra or {})
     found = "an empty list" if not locations else f"a {type(data).__name__}"

@@ -1,33 +1,108 @@
-"""A lake of Parquet files as a source."""
+"""Parquet files as parts: by their footers, or whole where they are many and small."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from dfs.engine import Engine, Job
 from dfs.sources.assembly import Part
-from dfs.sources.footers import survey
+from dfs.sources.footers import Layout, survey
 from dfs.sources.listing import File
-from dfs.sources.parquet_file import ParquetFile
+from dfs.sources.nested import flatten
+from dfs.sources.parquet_file import ParquetFile, open_reader
+from dfs.sources.readers import joined
+from dfs.sources.staging import Store, produce
 from dfs.sources.storage import Storage
 from dfs.sources.where import readings
 
+MANY_FILES = 64
+SMALL_FILE = 256 << 10
+WIDE = 2000
+
+Keys = Mapping[str, pa.Array]
+"""Each partition key's value in every file."""
+
 
 def parquet_parts(
-    storage: Storage, files: Sequence[File], keys: dict[str, pa.Array], engine: Engine, where: Sequence[str]
+    storage: Storage, files: Sequence[File], keys: Keys, engine: Engine, where: Sequence[str]
 ) -> list[Part]:
-    """`keys` holds each partition key's value in every file."""
-    opened = [ParquetFile(storage, file.path, file.size) for file in files]
-    filtered = {column for text in where for column, _, _ in readings(text)}
-    step = min(256, math.ceil(len(files) / (2 * engine.slots)))
-    starts = range(0, len(files), step)
-    footer_memory = (engine.held_memory or 0) // (4 * len(starts)) if engine.in_process else 0
-    jobs = [Job(survey, tuple(opened[i : i + step]), set(keys), filtered, footer_memory) for i in starts]
-    surveyed = [parts for batch in engine.compute(jobs, "Reading footers") for parts in batch]
-    return [
-        replace(part, constants={key: values[index] for key, values in keys.items()})
-        for index, parts in enumerate(surveyed)
-        for part in parts
+    if not _are_worth_keeping(files, engine):
+        return [part for parts in parts_by_file(storage, files, keys, engine, where) for part in parts]
+    store = Store.on(engine)
+    jobs = [
+        Job(_load, _handles(storage, files[batch]), _taken(keys, range(len(files))[batch]), store)
+        for batch in _batches(len(files), engine)
     ]
+    return produce(jobs, engine, "Reading small files")
+
+
+def parts_by_file(
+    storage: Storage, files: Sequence[File], keys: Keys, engine: Engine, where: Sequence[str]
+) -> list[list[Part]]:
+    filtered = {column for text in where for column, _, _ in readings(text)}
+    batches = _batches(len(files), engine)
+    memory = (engine.held_memory or 0) // (4 * len(batches) or 1) if engine.in_process else 0
+    jobs = [Job(survey, _handles(storage, files[batch]), set(keys), filtered, memory) for batch in batches]
+    surveyed = [parts for batch in engine.compute(jobs, "Reading footers") for parts in batch]
+    if storage.is_local and len(files) < MANY_FILES:
+        for file in (parts[0].reader.file for parts in surveyed):
+            file.idle = [] if file.footer is not None and file.footer.num_columns >= WIDE else None
+    return [
+        [replace(part, constants={key: values[index] for key, values in keys.items()}) for part in parts]
+        for index, parts in enumerate(surveyed)
+    ]
+
+
+def _are_worth_keeping(files: Sequence[File], engine: Engine) -> bool:
+    """Whether opening the files would be most of every pass, and their rows are few enough to keep."""
+    sizes = [file.size for file in files]
+    room = min(len(files) * SMALL_FILE, engine.slots * engine.task_memory // 8)
+    return len(files) >= MANY_FILES and sum(sizes) <= room and max(sizes) <= 32 * SMALL_FILE
+
+
+def _batches(count: int, engine: Engine) -> list[slice]:
+    step = max(1, min(512, math.ceil(count / (2 * engine.slots))))
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def _handles(storage: Storage, files: Sequence[File]) -> list[ParquetFile]:
+    return [ParquetFile(storage, file.path, file.size) for file in files]
+
+
+def _taken(keys: Keys, indices: Sequence[int] | np.ndarray) -> Keys:
+    return {key: values.take(np.asarray(indices, np.int64)) for key, values in keys.items()}
+
+
+def _load(files: Sequence[ParquetFile], keys: Keys, store: Store) -> list[Part]:
+    parts = []
+    for layout, tables in _alike(files, keys):
+        first = files[min(tables)]
+        table = flatten(joined(list(tables.values()))).select(layout.shape.schema.names)
+        file_of_row = np.repeat(list(tables), [len(each) for each in tables.values()])
+        for key, values in _taken(keys, file_of_row).items():
+            table = table.append_column(key, values)
+        table = table.replace_schema_metadata(layout.stored.metadata)
+        parts.append(store.keep(first.storage.url(first.path), table, layout.shape.index))
+    return parts
+
+
+def _alike(files: Sequence[ParquetFile], keys: Keys) -> Iterator[tuple[Layout, dict[int, pa.Table]]]:
+    """Runs of neighbours with one layout: their rows, by the index of the file."""
+    layout = None
+    tables: dict[int, pa.Table] = {}
+    for index, table in enumerate(files[0].storage.map(_read_whole, files)):
+        if layout is None or not layout.fits(table.schema):
+            if layout is not None:
+                yield layout, tables
+            layout, tables = Layout.of(table.schema, keys, files[index].storage.url(files[index].path)), {}
+        tables[index] = table
+    assert layout is not None
+    yield layout, tables
+
+
+def _read_whole(file: ParquetFile) -> pa.Table:
+    with file.explaining(), file.storage.open(file.path, file.size) as stream:
+        return open_reader(pa.BufferReader(stream.read_buffer(file.size))).read_all(use_threads=False)

@@ -13,7 +13,8 @@ from dfs.sources.nested import flat_schema, flatten, is_flat
 from dfs.sources.readers import blank
 from dfs.sources.storage import Storage
 
-_BUFFER = 256 << 10
+# Bytes read ahead for all columns together, while a row group is streamed.
+_BUFFERS = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -46,26 +47,41 @@ class ParquetFile:
     """Text columns that the file stores as codes, which are cheaper to pass on than to expand."""
     footer: pq.FileMetaData | None = None
     leaves: Leaves | None = None
+    idle: list[pq.ParquetReader] | None = None
+    """Readers left open, for a file so wide that opening it costs more than reading a block of columns."""
 
     def __getstate__(self) -> dict[str, Any]:
         # A footer can be megabytes, so it is reused within a process and never sent to another.
-        return {**vars(self), "footer": None, "leaves": None}
+        return {**vars(self), "footer": None, "leaves": None, "idle": None}
 
     def explaining(self) -> AbstractContextManager[None]:
         remedy = "If it is damaged or is not a Parquet file, replace it or move it out of the input."
         return self.storage.explaining("read", self.path, remedy)
 
     @contextmanager
-    def opened(self, streaming: bool = False) -> Iterator[pq.ParquetReader]:
-        with self.explaining(), self.storage.open(self.path, self.size) as file:
-            yield open_reader(
-                file,
-                metadata=self.footer,
-                read_dictionary=self.as_dictionary or None,
-                # Fetching ahead joins nearby requests to a store, but holds whole column chunks.
-                pre_buffer=not (self.storage.is_local or streaming),
-                buffer_size=0 if not streaming else _BUFFER if self.storage.is_local else 16 * _BUFFER,
-            )
+    def opened(self, buffer_size: int = 0) -> Iterator[pq.ParquetReader]:
+        """With a buffer for each column, no more of a row group is in memory than the pages in use."""
+        with self.explaining():
+            if self.idle is None or buffer_size:
+                with self.storage.open(self.path, self.size) as file:
+                    yield self._reader(file, buffer_size)
+                return
+            try:
+                reader = self.idle.pop()
+            except IndexError:
+                reader = self._reader(self.storage.open(self.path, self.size), 0)
+            yield reader
+            self.idle.append(reader)
+
+    def _reader(self, file: pa.NativeFile, buffer_size: int) -> pq.ParquetReader:
+        return open_reader(
+            file,
+            metadata=self.footer,
+            read_dictionary=self.as_dictionary or None,
+            buffer_size=buffer_size,
+            # Fetching ahead joins nearby requests to a store, but holds whole column chunks.
+            pre_buffer=not (self.storage.is_local or buffer_size),
+        )
 
 
 def open_reader(file: pa.NativeFile, **options: Any) -> pq.ParquetReader:
@@ -97,7 +113,9 @@ class RowGroups:
             yield from blank(sum(self.rows.values()), batch_rows)
             return
         columns = list(columns)
-        with self.file.opened(streaming=max(self.rows.values()) > 4 * batch_rows) as reader:
+        largest = 256 << 10 if self.file.storage.is_local else 8 << 20
+        buffer_size = max(16 << 10, min(largest, _BUFFERS // len(columns)))
+        with self.file.opened(buffer_size if max(self.rows.values()) > 4 * batch_rows else 0) as reader:
             leaves = self.file.leaves or Leaves.of(reader.schema_arrow)
             indices = [index for name in columns for index in leaves.by_name[name]]
             for table in self._tables(reader, indices, batch_rows):

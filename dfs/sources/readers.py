@@ -1,4 +1,4 @@
-"""Readers that wrap other readers: to fit a schema, to filter and to follow one another."""
+"""Readers that wrap other readers: to fit a schema, filter rows, add columns or follow one another."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from dfs.errors import InputError
-from dfs.sources.base import Reader
+from dfs.sources.base import InMemory, Reader
 from dfs.sources.nested import Vector
 from dfs.sources.types import convert
 from dfs.sources.where import Condition, passing
@@ -92,7 +92,7 @@ class Filtered:
 
 @dataclass(frozen=True)
 class Chained:
-    """One reader after another, with short batches joined so that small files cost no more downstream."""
+    """One reader after another. Short batches are joined, so that small files cost no more downstream."""
 
     readers: Sequence[Reader]
 
@@ -102,7 +102,7 @@ class Chained:
         for reader in self.readers:
             for batch in reader.read(columns, batch_rows):
                 if waiting and (rows + len(batch) > batch_rows or batch.schema != waiting[0].schema):
-                    yield _join(waiting)
+                    yield joined(waiting)
                     waiting, rows = [], 0
                 if not waiting and (len(batch) >= min(batch_rows // 2, 16_384) or not columns):
                     yield batch
@@ -110,11 +110,35 @@ class Chained:
                 waiting.append(batch)
                 rows += len(batch)
         if waiting:
-            yield _join(waiting)
+            yield joined(waiting)
 
 
-def _join(batches: list[pa.Table]) -> pa.Table:
-    return batches[0] if len(batches) == 1 else pa.concat_tables(batches).combine_chunks()
+def joined(batches: list[pa.Table]) -> pa.Table:
+    if len(batches) == 1:
+        return batches[0]
+    table = pa.concat_tables(batches)
+    try:
+        return table.combine_chunks()
+    except pa.ArrowInvalid:  # More levels in all than a dictionary's narrow codes can count.
+        return table
+
+
+@dataclass(frozen=True)
+class Beside:
+    """A reader's columns and some more, for the same rows."""
+
+    reader: Reader
+    more: InMemory
+
+    def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
+        added = [name for name in self.more.table.column_names if name in columns]
+        start = 0
+        for batch in self.reader.read([name for name in columns if name not in added], batch_rows):
+            rows = self.more.table.slice(start, len(batch))
+            start += len(batch)
+            for name in added:
+                batch = batch.append_column(name, rows[name])
+            yield batch.select(columns) if added else batch
 
 
 def combined(readers: Sequence[Reader], conditions: Sequence[Condition]) -> Reader:

@@ -5,14 +5,15 @@ import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
 
 from dfs.engine import Engine, Held, Job
 from dfs.sources.assembly import Part, piece_count
-from dfs.sources.base import InMemory, Reader
-from dfs.sources.nested import find_vectors, flatten
+from dfs.sources.base import InMemory, Piece, Reader
+from dfs.sources.nested import declared_vectors, flatten, measure
 from dfs.sources.unifying import Shape, check_unique
 
 # Below this, the cost for each column of a slice outweighs the work on its rows.
@@ -23,16 +24,14 @@ def table_part(origin: str, table: pa.Table) -> Part:
     flat = flatten(table).replace_schema_metadata()
     check_unique(flat.column_names, origin)
     reader = InMemory(flat)
-    shape = Shape(flat.schema, find_vectors(flat.schema, reader, table.schema.metadata))
+    shape = Shape(flat.schema, measure(declared_vectors(flat.schema, table.schema.metadata), reader))
     return Part(origin, shape, len(flat), flat.get_total_buffer_size(), reader)
 
 
-def sliced(part: Part, slots: int) -> list[Part]:
-    """A part in memory as several, each worth a job."""
-    count = max(1, min(piece_count(part.size, slots), part.rows // FEWEST_ROWS))
-    edges = [part.rows * i // count for i in range(count + 1)]
-    tables = [part.reader.table.slice(edges[i], edges[i + 1] - edges[i]) for i in range(count)]
-    return [replace(part, rows=len(each), size=part.size // count, reader=InMemory(each)) for each in tables]
+def row_ranges(rows: int, size: int, slots: int) -> list[tuple[int, int]]:
+    """Where to cut rows that are in memory, so that each range is worth a job."""
+    count = max(1, min(piece_count(size, slots), rows // FEWEST_ROWS))
+    return list(pairwise(rows * i // count for i in range(count + 1)))
 
 
 @dataclass(frozen=True)
@@ -69,8 +68,9 @@ class Store:
     def __reduce__(self) -> tuple:
         return Store, (self._room,)
 
-    def keep(self, origin: str, table: pa.Table) -> Part:
+    def keep(self, origin: str, table: pa.Table, index: tuple[str, ...] = ()) -> Part:
         part = table_part(origin, table)
+        part = replace(part, shape=replace(part.shape, index=index))
         with self._lock:
             if self._room is None:
                 return part
@@ -115,9 +115,10 @@ def _rows_of(parts: list[Part], index: int) -> Reader:
     return parts[index].reader
 
 
-def send(readers: Sequence[Reader], engine: Engine) -> list[Held]:
+def send(pieces: Sequence[Piece], engine: Engine) -> list[Piece]:
     """Move rows from this process to the workers, once."""
-    return engine.hold([Job(_arrive, reader) for reader in readers], "Sending rows")
+    held = engine.hold([Job(_arrive, piece.reader) for piece in pieces], "Sending rows")
+    return [Piece(piece.rows, each) for piece, each in zip(pieces, held, strict=True)]
 
 
 def _arrive(reader: Reader) -> Reader:

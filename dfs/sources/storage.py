@@ -5,9 +5,11 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -72,7 +74,8 @@ class Storage:
 
         try:
             # A cached listing would hide files that were written since.
-            return fsspec.filesystem(self.protocol, **{"use_listings_cache": False, **self.options})
+            defaults = {"auto_mkdir": True} if self.is_local else {"use_listings_cache": False}
+            return fsspec.filesystem(self.protocol, **{**defaults, **self.options})
         except ImportError as error:
             raise missing_extra(f"{self.protocol}://", _EXTRAS.get(self.protocol), error) from error
 
@@ -84,6 +87,14 @@ class Storage:
         if self.is_local:
             return pa.OSFile(path)
         return pa.PythonFile(_RemoteFile(self, path, size), mode="r")
+
+    def map(self, call: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """In order. Requests to a store mostly wait, so several go at once."""
+        if self.is_local:
+            yield from map(call, items)
+            return
+        with ThreadPoolExecutor(8) as pool:
+            yield from pool.map(call, items)
 
     def retry(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
         for pause in () if self.is_local else PAUSES:
@@ -201,8 +212,6 @@ def overlaps(data: Any, path: Any) -> bool:
         return any(overlaps(each, path) for each in data)
     if not is_path(data) or as_text(data).startswith("example:"):
         return False
-    from fnmatch import fnmatchcase
-
     (store, theirs), (other_store, ours) = _canonical(data), _canonical(path)
     if store != other_store:
         return False

@@ -1,5 +1,6 @@
 """One schema for files, or partitions of a frame, whose own schemas have drifted."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -21,13 +22,15 @@ class Shape:
 
     schema: pa.Schema
     vectors: tuple[Vector, ...] = ()
+    index: tuple[str, ...] = ()
+    """The columns that pandas made from a named index."""
 
     def same_as(self, other: "Shape") -> bool:
-        return self is other or (self.vectors == other.vectors and self.schema.equals(other.schema))
+        return (self.vectors, self.index) == (other.vectors, other.index) and self.schema.equals(other.schema)
 
     def without(self, names: Collection[str]) -> "Shape":
         kept = pa.schema([field for field in self.schema if field.name not in names])
-        return Shape(kept, tuple(vector for vector in self.vectors if vector.name not in names))
+        return Shape(kept, tuple(each for each in self.vectors if each.name not in names), self.index)
 
 
 @dataclass(frozen=True)
@@ -125,12 +128,9 @@ def _common_types(versions: dict[str, dict[pa.DataType, str]]) -> Columns:
         clash.columns = clashing
         raise clash
     # A struct or list that is null throughout a file may be stored there as one untyped column.
-    parents = {name.rpartition(mark)[0] for name in common for mark in ".["}
-    return {name: kind for name, kind in common.items() if not (name in parents and _is_stray(name, kind))}
-
-
-def _is_stray(name: str, kind: pa.DataType) -> bool:
-    return bool(name) and pa.types.is_null(kind)
+    parents = {name[: mark.start()] for name in common for mark in re.finditer(r"[.\[]", name)}
+    strays = {name for name in parents & common.keys() if pa.types.is_null(common[name])}
+    return {name: kind for name, kind in common.items() if name not in strays}
 
 
 def _described(kind: pa.DataType) -> str:

@@ -1,0 +1,126 @@
+"""From the text of CSV cells to numbers, booleans and dates."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dfs.notes import Note
+from dfs.sources.base import Reader
+from dfs.sources.csv_dialect import number_pattern
+from dfs.sources.types import decoded
+
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"]
+# Among words these may be levels, but among numbers they can only be gaps.
+_GAPS = ["-", "--", "\u2013", "\u2014", "?", ".", "None", "none", "na", "n.a.", "NaT"]
+_MOMENTS = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.timestamp("ns"))
+_RESEMBLES_NUMBER = r"^([-+(<>~$€£¥'\s]|[A-Z]{3}\s)*[.,]?\d[\d\s.,'’/:eE+-]*(%|[$€£¥)]|[A-Za-z]{1,3})?$"
+
+
+def typed(cells: pa.ChunkedArray, decimal: str, as_text: bool = False) -> pa.ChunkedArray:
+    """The cells in the first type that all of them fit, or as text."""
+    if not as_text and (plain := _plain_numbers(cells, decimal)) is not None:
+        return plain
+    cells = _without(pc.utf8_trim_whitespace(cells), MISSING)
+    if cells.null_count == len(cells):
+        return pa.chunked_array([pa.nulls(len(cells))])
+    if not as_text:
+        values = _without(cells, _GAPS)
+        for parse in (_written_numbers, _truths, _moments):
+            if (parsed := parse(values, decimal)) is not None:
+                return parsed
+    return pa.chunked_array([cells.combine_chunks().dictionary_encode()])
+
+
+def _without(cells: pa.ChunkedArray, markers: list[str]) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_in(cells, pa.array(markers)), None, cells)
+
+
+def _cast(cells: pa.ChunkedArray, *kinds: pa.DataType) -> pa.ChunkedArray | None:
+    for kind in kinds:
+        try:
+            cells[:64].cast(kind)  # A cast goes through every cell before it fails.
+            return cells.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
+    return all(
+        pc.all(pc.match_substring_regex(each, pattern), min_count=0).as_py() for each in (cells[:64], cells)
+    )
+
+
+def _plain_numbers(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
+    if cells.null_count == len(cells):
+        return None
+    if (whole := _cast(cells, pa.int64(), pa.uint64())) is not None:
+        return whole
+    # Whole numbers too long for an integer are identifiers, which a float would merge.
+    if decimal != "." or (_all_match(cells, r"^\d+$")):
+        return None
+    return _cast(cells, pa.float64())
+
+
+def _written_numbers(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
+    if not _all_match(cells, number_pattern(decimal) + r"|^[-+]?(?i:inf|infinity)$"):
+        return None
+    digits = pc.replace_substring_regex(cells, rf"^\+|[^-+\w\x{{2212}}{decimal}]", "")
+    digits = pc.replace_substring(pc.replace_substring(digits, "\u2212", "-"), ",", ".")
+    return _plain_numbers(digits, ".") if digits.null_count < len(digits) else digits.cast(pa.int64())
+
+
+def _truths(cells: pa.ChunkedArray, _: str) -> pa.ChunkedArray | None:
+    return cells.cast(pa.bool_()) if _all_match(cells, "^(?i:true|false)$") else None
+
+
+def _moments(cells: pa.ChunkedArray, _: str) -> pa.ChunkedArray | None:
+    return _cast(cells, *_MOMENTS, pa.time64("us"))
+
+
+@dataclass
+class Resemblance:
+    """How much a column of text looks like numbers or dates."""
+
+    cells: Counter[bool] = field(default_factory=Counter)
+    """Counted by whether they do."""
+    examples: dict[int, str] = field(default_factory=dict)
+    """A cell for each degree: 0 is a number, 1 resembles one and 2 does not."""
+
+    def add(self, other: "Resemblance") -> None:
+        self.cells += other.cells
+        self.examples = other.examples | self.examples
+
+
+def resemblances(reader: Reader, columns: Sequence[str], decimal: str) -> dict[str, Resemblance]:
+    found = {name: Resemblance() for name in columns}
+    for batch in reader.read(columns, 1 << 20) if columns else ():
+        for name in columns:
+            cells = decoded(batch[name]).drop_null()
+            close = pc.match_substring_regex(cells, _RESEMBLES_NUMBER)
+            alike = cells.filter(close)
+            exact = pc.match_substring_regex(alike, number_pattern(decimal))
+            degrees = (alike.filter(exact), alike.filter(pc.invert(exact)), cells.filter(pc.invert(close)))
+            examples = {degree: each[0].as_py() for degree, each in enumerate(degrees) if len(each)}
+            found[name].add(Resemblance(Counter({True: len(alike), False: len(degrees[2])}), examples))
+    return found
+
+
+def doubt(name: str, resemblance: Resemblance) -> Note | None:
+    if resemblance.cells[True] <= resemblance.cells[False]:
+        return None
+    culprit = resemblance.examples[max(resemblance.examples)]
+    is_date = re.match(r"\d+([-/.])\d+\1\d+", culprit)
+    what, form = (
+        ("dates", "as 2024-01-31") if is_date else ("numbers", "plainly and leave missing ones empty")
+    )
+    return Note(
+        "numbers_as_text",
+        f"Column {name!r} looks like {what} but is read as text, because of cells such as {culprit!r}. "
+        f"Write the {what} {form}, or name the column with --categorical or --exclude.",
+        (name,),
+    )
