@@ -1,5 +1,6 @@
 """From a choice of cluster to a `distributed.Client`. What is started here is stopped here."""
 
+import asyncio
 import logging
 import os
 import re
@@ -24,6 +25,7 @@ _LOOPBACK = {
     "silence_logs": logging.CRITICAL,
 }
 _CONNECT_SECONDS = 30
+_LOCAL_CONNECT_SECONDS = 10
 
 
 @contextmanager
@@ -37,8 +39,11 @@ def open_client(
         if not as_default:  # A user's own script may want Dask's warnings.
             stack.enter_context(_quiet_dask())
         target, security = _scheduler(cluster, workers, memory, stack)
-        timeout = _CONNECT_SECONDS if wait is None else max(wait, 1)
-        client = _client(target, security, timeout, as_default, direct=cluster == "local")
+        # Results skip a local scheduler, which would be a second copy in this process. The timeout
+        # is then also how long a fetch keeps trying a worker that has just died.
+        direct = cluster == "local"
+        timeout = _LOCAL_CONNECT_SECONDS if direct else _CONNECT_SECONDS if wait is None else max(wait, 1)
+        client = _client(target, security, timeout, as_default, direct)
         stack.callback(_close, client)
         yield client
 
@@ -52,7 +57,9 @@ def _scheduler(cluster: Any, workers: int | None, memory: int | None, stack: Exi
             )
         return cluster, None
     if cluster in ("local", "threads"):
-        return _started(stack, _local_cluster(cluster, workers, memory)), None
+        local = _started(stack, _local_cluster(cluster, workers, memory))
+        stack.callback(_stop_workers, local)
+        return local, None
     if is_address(str(cluster)):
         return str(cluster), None
     path = Path(cluster).expanduser()
@@ -71,7 +78,12 @@ def _local_cluster(kind: str, workers: int | None, memory: int | None) -> LocalC
         threads = workers or CPU_COUNT
         limit = memory * threads if memory else "auto"
         return LocalCluster(
-            processes=False, n_workers=1, threads_per_worker=threads, memory_limit=limit, **_LOOPBACK
+            processes=False,
+            protocol="tcp",
+            n_workers=1,
+            threads_per_worker=threads,
+            memory_limit=limit,
+            **_LOOPBACK,
         )
     if memory and memory < SMALLEST_WORKER:
         raise InputError("--memory is too small for a worker process and its libraries. Give 500MB or more.")
@@ -139,6 +151,16 @@ def _usable(client: Client) -> Client:
 def _started(stack: ExitStack, cluster: Any) -> Any:
     stack.callback(cluster.close)
     return cluster
+
+
+def _stop_workers(cluster: LocalCluster) -> None:
+    """Dask gives a running task several seconds to finish, though nobody wants its result any more."""
+
+    async def stop() -> None:
+        closing = [worker.close(timeout=1) for worker in cluster.workers.values()]
+        await asyncio.gather(*closing, return_exceptions=True)
+
+    cluster.sync(stop)
 
 
 def _close(client: Client) -> None:

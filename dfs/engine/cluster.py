@@ -46,10 +46,10 @@ class Cluster(Engine):
         require_versions("The scheduler", found, installed_versions())
         census = self._await_workers(watch, workers or 1)
         for address, found in watch.result(self.client.run, installed_versions, on_error="return").items():
-            if isinstance(found, ImportError | AttributeError):
-                raise lacks_package(f"The worker at {address}", found)
-            if isinstance(found, dict):  # Anything else is a worker on its way out.
+            if isinstance(found, dict):
                 require_versions(f"The worker at {address}", found, installed_versions())
+            elif not isinstance(found, OSError):  # That would be a worker on its way out.
+                raise lacks_package(f"The worker at {address}", found)
         self._count_workers(census)
         unstated = memory or machine_memory() // self.workers
         limits = [min(limit or unstated, memory or limit or unstated) for limit in census.memory_limits]
@@ -64,6 +64,7 @@ class Cluster(Engine):
         unsaved = [job for job, actual in restoring.items() if actual.name is not None]
         if unsaved:
             restoring.update(zip(unsaved, self._save(unsaved, label), strict=True))
+            label += " (placing)"
         futures = self._run(list(restoring.values()), label, fetch=False)
         held = {job: _held(future) for job, future in zip(restoring, futures, strict=True)}
         return [held[job] for job in jobs]
@@ -98,9 +99,9 @@ class Cluster(Engine):
         with store.saving():
             for name, future in zip(names, futures, strict=True):
                 # One at a time, since each may take a good part of the driver's memory.
-                key = future.key
-                self._finish({key: future}, label, [key], lambda _, value, name=name: store.save(name, value))
-                future.release()
+                fetched: dict[Any, Any] = {}
+                self._finish({future.key: future}, f"{label} (saving)", [future.key], fetched.__setitem__)
+                store.save(name, fetched.pop(future.key))
         return [self._restoring(store, name) for name in names]
 
     @cached_property

@@ -61,9 +61,13 @@ def connect(
 
 def current_cluster() -> Any:
     """The default client, or else the configured scheduler address, or else None."""
-    if "distributed" in sys.modules:
+    if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):
-            return sys.modules["distributed"].default_client()
+            # A task that waits for other tasks can hold the very thread that they need.
+            distributed.get_worker()
+            return None
+        with suppress(ValueError):
+            return distributed.default_client()
     # Dask reads the environment only when it is first imported.
     return os.environ.get("DASK_SCHEDULER_ADDRESS") or dask.config.get("scheduler-address", None)
 

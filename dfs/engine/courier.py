@@ -17,7 +17,7 @@ from dfs.engine.encoding import decode
 from dfs.engine.jobs import Job
 from dfs.errors import ClusterError
 
-_PATIENCE_SECONDS = 300
+_PATIENCE_SECONDS = 120
 _inboxes: dict[str, queue.SimpleQueue] = {}
 
 

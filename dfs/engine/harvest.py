@@ -1,6 +1,7 @@
 """Sees futures through to the end, whatever happens to the workers."""
 
 import queue
+import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -16,6 +17,7 @@ from dfs.errors import ClusterError
 
 _FRUITLESS_RETRIES = 3
 _FETCHED_AT_ONCE = 16
+_NEWS_SECONDS = 5
 
 
 class Harvest:
@@ -29,7 +31,7 @@ class Harvest:
     ) -> None:
         """Wait for the futures, passing the key and value of those in `fetch` to `receive`.
 
-        Each is removed from `futures` when done with, which lets its worker free the value.
+        Each leaves `futures` when it is done with, and a fetched one is released.
         """
         while futures:
             try:
@@ -56,6 +58,8 @@ class Harvest:
                 values = self._watch.result(self._client.gather, [futures[key] for key in wanted])
                 for key in reversed(wanted):
                     receive(key, values.pop())
+                    # Else the scheduler would compute it again when its worker dies.
+                    futures[key].release()
             for key in keys:
                 del futures[key]
             self._step.done = max(self._step.done, total - len(futures))
@@ -69,7 +73,17 @@ class Harvest:
                 f"{self._step.label}: every worker that runs {key_split(death.task)!r} dies, most likely for "
                 "lack of memory. Give the workers more, or plan for less than they have with --memory."
             ) from death
-        self._watch.result(self._client.retry, futures)
+        self._watch.result(self._client.run_on_scheduler, _retry_failed, [each.key for each in futures])
+        # The futures hear of it a moment later. One that stays failed has failed anew.
+        deadline = time.monotonic() + _NEWS_SECONDS
+        while any(each.status == "error" for each in futures) and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
+def _retry_failed(keys: list, dask_scheduler: Any) -> None:
+    # `Client.retry` also restarts healthy tasks, and raises if the one to blame has no future.
+    tasks = dask_scheduler.tasks
+    dask_scheduler.stimulus_retry([key for key in keys if key in tasks and tasks[key].state == "erred"])
 
 
 def _take(ended: queue.SimpleQueue) -> Iterator[Any]:

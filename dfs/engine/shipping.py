@@ -26,14 +26,15 @@ _SHARED_BYTES = 50_000
 class ShippedGraph(Graph):
     def __init__(self, jobs: Sequence[Job], stand_in: Callable[[Job], Job], slots: int) -> None:
         self._sealed: dict[int, tuple[Any, bytes]] = {}
-        self._callers: dict[int, Callable[..., Any]] = {}
+        self._admission = partial(_admit_worker, installed_versions())
         self._shared: dict[int, Key] = {}
         super().__init__(jobs, stand_in)
         self._spread_leaves(slots)
 
     def task(self, key: Key, function: Callable[..., Any], arguments: list[Any]) -> Task:
-        caller = self._callers.setdefault(id(function), partial(_run_job, installed_versions(), function))
-        return Task(key, operator.call, self.constant(caller), *arguments)
+        # Arguments are evaluated in order, so the worker is checked before the job is unpickled.
+        caller = Task(None, operator.call, self.constant(self._admission))
+        return Task(key, operator.call, caller, self.constant(function), *arguments)
 
     def constant(self, value: Any) -> Any:
         if value is None or type(value) in (bool, int, float):
@@ -74,8 +75,8 @@ def _seal(value: Any) -> bytes:
         ) from error
 
 
-def _run_job(versions: Versions, function: Callable[..., Any], *arguments: Any) -> Any:
-    # Checked by every job, because workers may join at any time.
+def _admit_worker(versions: Versions) -> Callable[..., Any]:
+    """The means to call a job, if this worker is fit to. Every job asks, as workers may join at any time."""
     require_versions("A worker", installed_versions(), versions)
     limit_worker_thread()
-    return function(*arguments)
+    return operator.call

@@ -3,7 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -89,7 +89,7 @@ class _Pool:
 
     def __init__(self, size: int, prepare_thread: Callable[[], object] | None) -> None:
         self._executor = ThreadPoolExecutor(size, "dfs-job", prepare_thread)
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._running: set[int] = set()
         self._unfinished: set[Future] = set()
 
@@ -106,10 +106,10 @@ class _Pool:
             try:
                 yield
             except Exception:
-                self._drain()
+                wait(self._cancel_waiting())
                 raise
         except (KeyboardInterrupt, SystemExit):
-            self._drain(interrupt=True)
+            self._interrupt()
             raise
 
     def close(self) -> None:
@@ -118,23 +118,26 @@ class _Pool:
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         thread = threading.get_ident()
         try:
-            with self._changed:
+            with self._lock:
                 self._running.add(thread)
             return function(*arguments)
         finally:
-            with self._changed:
+            with self._lock:
                 self._running.discard(thread)
-                self._changed.notify_all()
 
-    def _drain(self, interrupt: bool = False) -> None:
-        for future in list(self._unfinished):
-            future.cancel()
-        with self._changed:
-            if interrupt:
-                for thread in self._running:
-                    _raise_in(thread)
-            # A thread inside compiled code stops only when that returns, which is not worth a long wait.
-            self._changed.wait_for(lambda: not self._running, timeout=1 if interrupt else None)
+    def _cancel_waiting(self) -> list[Future]:
+        """Returns the jobs that had started."""
+        return [future for future in list(self._unfinished) if not future.cancel()]
+
+    def _interrupt(self) -> None:
+        started = self._cancel_waiting()
+        # A thread inside compiled code stops only when that returns, which is not worth a long wait.
+        for _ in range(10):
+            with self._lock:
+                while self._running:
+                    _raise_in(self._running.pop())
+            if not wait(started, timeout=0.1).not_done:
+                return
 
 
 def _raise_in(thread: int) -> None:

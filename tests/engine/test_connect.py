@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import distributed
 import psutil
 import pytest
 
@@ -65,6 +66,15 @@ def test_ways_to_name_a_running_cluster(two_workers, way, tmp_path, monkeypatch)
         assert engine.compute([Job(work.process_id)], "where")[0] in two_workers.run(os.getpid).values()
         assert address not in json.dumps(engine.describe())
     assert two_workers.submit(abs, -1).result() == 1
+
+
+def test_a_run_inside_a_task_stays_on_its_worker(two_workers):
+    def kind():
+        distributed.get_client()
+        with connect() as engine:
+            return engine.kind
+
+    assert two_workers.submit(kind).result() == "threads"
 
 
 def test_memory_lowers_the_plan_but_never_raises_it(two_workers):

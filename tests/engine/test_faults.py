@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
+from distributed import Client
 
 from dfs.engine import Checkpoints, Job, connect, stop_on_sigterm, watch
 from dfs.errors import ClusterError
@@ -67,21 +68,27 @@ def test_an_empty_cluster_is_waited_for_up_to_a_limit(real_cluster, capsys):
     assert "The cluster has no workers" in capsys.readouterr().err
 
 
+def start_with_a_worker(cluster, *options, env=None):
+    cluster.start_scheduler()
+    cluster.start_worker(*options, env=env)
+    with Client(cluster.address, set_as_default=False) as client:
+        eventually(client.nthreads)
+
+
 def test_a_cluster_that_empties(real_cluster):
-    real_cluster.start_scheduler()
-    real_cluster.start_worker()
-    with connect(real_cluster.file) as patient, connect(patient.client, wait=1) as engine:
-        with pytest.raises(ClusterError, match="no workers for 1 s"):
-            engine.compute([Job(work.kill_worker)], "last")
+    start_with_a_worker(real_cluster)
+    with (
+        connect(real_cluster.file, wait=1) as engine,
+        pytest.raises(ClusterError, match="no workers for 1 s"),
+    ):
+        engine.compute([Job(work.kill_worker)], "last")
 
 
 def test_a_stalled_cluster(real_cluster):
-    real_cluster.start_scheduler()
     always_paused = environment(DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE="0.01")
-    real_cluster.start_worker("--memory-limit", "1GB", env=always_paused)
-    with connect(real_cluster.file, wait=60) as patient, pytest.raises(ClusterError, match="stalled: 1 of 1"):
-        with connect(patient.client, wait=1) as engine:
-            engine.compute([Job(time.sleep, 0.2) for _ in range(50)], "stall")
+    start_with_a_worker(real_cluster, "--memory-limit", "1GB", env=always_paused)
+    with connect(real_cluster.file, wait=1) as engine, pytest.raises(ClusterError, match="stalled: 1 of 1"):
+        engine.compute([Job(time.sleep, 0.2) for _ in range(50)], "stall")
 
 
 @pytest.mark.parametrize(
@@ -89,10 +96,7 @@ def test_a_stalled_cluster(real_cluster):
 )
 def test_a_scheduler_that_dies_or_freezes(real_cluster, monkeypatch, fault, message):
     monkeypatch.setattr(watch, "_LEAST_SILENCE_SECONDS", 1)
-    real_cluster.start_scheduler()
-    real_cluster.start_worker()
-    with connect(real_cluster.file):
-        pass
+    start_with_a_worker(real_cluster)
     with pytest.raises(ClusterError, match=message), connect(real_cluster.file, wait=2) as engine:
         threading.Timer(0.3, real_cluster.scheduler.send_signal, [fault]).start()
         engine.compute([Job(time.sleep, 600)], "long")
