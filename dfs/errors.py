@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -25,3 +26,25 @@ def listing(names: Sequence[object], most: int = 5) -> str:
     """The first few names, quoted, and a count of the others."""
     shown = ", ".join(map(repr, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def require(holds: object, option: str, value: object, needed: str) -> None:
+    if not holds:
+        raise InputError(f"{option} must be {needed}, not {value!r}.")
+
+
+def require_choice(option: str, value: object, choices: Sequence[object]) -> None:
+    require(value in choices, option, value, " or ".join(repr(each) for each in choices if each is not None))
+
+
+def require_whole(option: str, value: object, least: int = 1, most: float = float("inf")) -> None:
+    """Accepts None, which stands for an option that was not given."""
+    whole = isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
+    span = f"of at least {least}" if most == float("inf") else f"from {least} to {most}"
+    require(value is None or whole, option, value, f"a whole number {span}")
+
+
+def require_share(option: str, value: object, *, one: bool = False) -> None:
+    """Accepts None, which stands for an option that was not given."""
+    share = isinstance(value, Real) and (0 < float(value) < 1 or (one and value == 1))
+    require(value is None or share, option, value, f"above 0 and {'at most' if one else 'below'} 1")

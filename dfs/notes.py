@@ -10,3 +10,12 @@ class Note:
     code: str
     message: str
     columns: tuple[str, ...] = ()
+
+
+CODES = (
+    *("approximate", "auto_sets", "biased_importance", "cheaper_model", "collinear", "date_selected"),
+    *("downsampled", "few_probes", "fewer_than_asked", "ignored_files", "infinite_target", "infinite_values"),
+    *("lines_above_header", "missing_target", "no_signal", "nothing_selected", "numbers_as_text"),
+    *("pooled_levels", "possible_identifier", "possible_leak", "rows_set_aside", "sampled", "small_classes"),
+    *("target_clipped", "zero_weight"),
+)

@@ -1,0 +1,1 @@
+"""What passes over the table collect. Few summaries serve many methods."""

@@ -1,0 +1,1 @@
+"""The commands, as functions. The command line and job files call these and nothing else."""

@@ -1,0 +1,57 @@
+"""The keyword options that `rank`, `select` and `compare` share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from dfs.errors import InputError, require_whole, suggest
+from dfs.notes import CODES
+from dfs.refits import Fitting
+from dfs.table.roles import Table, as_list
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """Each is the command line's option of the same name. `Table` has those about columns and rows."""
+
+    model: Any = None
+    metric: Any = None
+    folds: int | None = None
+    fit_rows: int | str | None = None
+    holdout: Any = None
+    clip: bool = True
+    seed: int = 0
+    fail_on: str | Sequence[str] = ()
+
+    cluster: Any = None
+    workers: int | None = None
+    memory: str | int | None = None
+    wait: float | None = None
+    progress: bool = False
+    out: Any = None
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        require_whole("--seed", self.seed, 0, 2**31 - 1_000_000)
+        for code in as_list(self.fail_on):
+            if code not in CODES:
+                raise InputError(f"--fail-on {code!r} is not a note's code. {suggest(code, CODES)}")
+        self.fitting()
+
+    def fitting(self) -> Fitting:
+        return Fitting(self.model, self.metric, self.folds, self.fit_rows, self.clip)
+
+
+PLACEMENT = ("cluster", "workers", "memory", "wait", "progress", "out", "overwrite")
+"""Options that change where a run happens and is kept, never its result."""
+
+
+def sort_options(data: Any, target: Any, given: Mapping[str, Any]) -> tuple[Table, Options]:
+    """Keyword options, as a table and the rest. They override what a given `Table` says."""
+    of_table, others = ([each.name for each in fields(kind)] for kind in (Table, Options))
+    for name in given.keys() - {*of_table, *others}:
+        raise InputError(f"There is no option {name!r}. {suggest(name, [*of_table[2:], *others])}")
+    roles = {name: value for name, value in given.items() if name in of_table}
+    table = data if isinstance(data, Table) else Table(data)
+    table = replace(table, **roles, target=table.target if target is None else target)
+    return table, Options(**{name: value for name, value in given.items() if name in others})

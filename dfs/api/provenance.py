@@ -1,0 +1,121 @@
+"""What `run.json` says of where a result came from. None of it holds a credential."""
+
+import math
+import os
+import platform
+import sys
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from dfs.api.options import PLACEMENT, Options
+from dfs.methods import Method
+from dfs.scans.requests import digest
+from dfs.sources import redact
+from dfs.sources.storage import as_text, is_path, locate
+from dfs.table.dataset import Dataset
+from dfs.table.roles import Table
+from dfs.version import __version__
+
+_LIBRARIES = ("dask", "distributed", "numpy", "pyarrow", "pandas", "numba", "scipy", "sklearn", "lightgbm")
+_LOCATIONS = ("data", "holdout")
+
+
+def describe_settings(table: Table, options: Options, own: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+    """The settings that were given, and whether they are plain enough to be recognised again."""
+    given = {
+        each.name: value
+        for holder in (table, options)
+        for each in fields(holder)
+        if each.name not in (*PLACEMENT, "storage_options")
+        and not _is_default(value := getattr(holder, each.name), each.default)
+    }
+    opaque: list[Any] = []
+    settings = {
+        name: _setting(value, opaque) for name, value in (given | dict(own)).items() if value is not None
+    }
+    for name in settings.keys() & _LOCATIONS:
+        settings[name] = (
+            list(map(redact, settings[name])) if isinstance(settings[name], list) else redact(settings[name])
+        )
+    return settings | {"seed": options.seed}, not opaque
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    empty = isinstance(value, list | tuple | dict) and not value
+    return empty or (isinstance(value, int | str | None) and value == default)
+
+
+def _setting(value: Any, opaque: list[Any]) -> Any:
+    if isinstance(value, str | int | float | np.generic | None):
+        return plain(value)
+    if isinstance(value, os.PathLike):
+        return as_text(value)
+    if isinstance(value, list | tuple) and len(value) <= 100_000:
+        return [_setting(each, opaque) for each in value]
+    if isinstance(value, dict):
+        return {str(name): _setting(each, opaque) for name, each in value.items()}
+    if isinstance(value, Method):
+        for each in fields(value):
+            _setting(getattr(value, each.name) if each.repr else None, opaque)
+        return value.spec
+    opaque.append(value)
+    return repr(value) if hasattr(value, "get_params") else f"<{type(value).__name__}>"
+
+
+def run_key(
+    command: str, settings: Mapping[str, Any], dataset: Dataset, holdout: Dataset | None
+) -> str | None:
+    """Equal for two runs just when their input and settings are. None if the input has no fingerprint."""
+    fingerprints = [each.source.fingerprint for each in (dataset, holdout) if each is not None]
+    if None in fingerprints:
+        return None
+    columns = dataset.columns  # What patterns and @FILE lists came to.
+    chosen = (columns.names, columns.categorical, columns.named, columns.always_kept, columns.leaders)
+    return digest(
+        command,
+        sorted((name, value) for name, value in settings.items() if name not in _LOCATIONS),
+        fingerprints,
+        *chosen,
+    )
+
+
+def describe_input(table: Table, dataset: Dataset, holdout: Any) -> dict[str, Any]:
+    source = dataset.source
+    given = [
+        each
+        for data in (table.data, holdout)
+        for each in (data if isinstance(data, list | tuple) else [data])
+    ]
+    paths = [
+        locate(each, table.storage_options)
+        for each in given
+        if is_path(each) and not as_text(each).startswith("example:")
+    ]
+    return {
+        "name": source.name,
+        "fingerprint": source.fingerprint,
+        "locations": [storage.url(path) for storage, path in paths],
+        "roles": {role: name for role, name in vars(dataset.plan.roles).items() if name is not None},
+        **({"labels": source.labels} if source.labels else {}),
+        **source.details,
+    }
+
+
+def versions() -> dict[str, str]:
+    loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
+    return {"dfs": __version__, "python": platform.python_version(), **loaded}
+
+
+def plain(value: Any) -> Any:
+    """As JSON holds it. A figure that is not finite becomes null."""
+    if isinstance(value, Mapping):
+        return {str(name): plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(each) for each in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)

@@ -1,0 +1,66 @@
+"""`dfs.select`."""
+
+from typing import Any
+
+import pandas as pd
+
+from dfs.api.frames import method_tables, ranking_frame
+from dfs.api.options import sort_options
+from dfs.api.ranking import name_methods
+from dfs.api.session import Findings, execute
+from dfs.errors import InputError
+from dfs.methods import Method
+from dfs.notes import Note
+from dfs.refits import Fitting
+from dfs.results import Selection
+from dfs.selection import Rule, choose, doubts_about
+from dfs.table.dataset import Dataset
+
+
+def select(
+    data: Any,
+    target: Any = None,
+    method: str | Method = "permutation",
+    *,
+    k: int | None = None,
+    fraction: float | None = None,
+    probes: int | None = None,
+    fdr: float | None = None,
+    tolerance: float | str | None = None,
+    step: int | None = None,
+    against: str | None = None,
+    **options: Any,
+) -> Selection:
+    """Choose the columns to keep: by default, the fewest that predict as well as any set tried.
+
+    `data` is a path, URL, frame or `Table`. One of `k`, `fraction`, `probes` and `fdr` cuts the method's
+    ranking instead. `options` are those of `Table` and of the command line.
+
+    >>> select("example:wine", method="f_test", k=2).features
+    ['flavanoids', 'proline']
+    """
+    table, settings = sort_options(data, target, options)
+    rule, methods = Rule(k, fraction, probes, fdr, tolerance, step, against), name_methods(method)
+    if len(methods) > 1:
+        raise InputError("select takes one --method. Use compare to set several against each other.")
+    [(name, chosen)] = methods.items()
+    rule.check(chosen)
+
+    async def work(dataset: Dataset, fitting: Fitting) -> Findings:
+        chosen.with_fitting(fitting).check(dataset)
+        if rule.eliminates or fitting.model is not None:
+            fitting.resolve(dataset)
+        view = dataset.view()
+        choice = await choose(chosen, view, rule, fitting)
+        ranking = ranking_frame(name, view, choice.scores, choice.selected)
+        selected = ranking["feature"][ranking["selected"]].tolist()
+        notes = choice.scores.notes + await doubts_about(view.narrowed(choice.selected))
+        if not selected:
+            notes.append(Note("nothing_selected", "No column was selected."))
+        facts = {"selected": selected, "rule": choice.rule, "methods": {name: choice.scores.details}}
+        if choice.check:
+            facts["scores"] = choice.check
+        curve = pd.DataFrame([{"method": name, **point} for point in choice.curve]) if choice.curve else None
+        return Findings(ranking, notes, facts, curve, method_tables({name: choice.scores}))
+
+    return execute("select", table, settings, {"method": method, **vars(rule)}, work)

@@ -1,0 +1,102 @@
+"""Sorting with a payload, several times faster than `argsort`.
+
+Each value becomes one 64-bit word: an order-preserving key above, its row number below. NumPy sorts
+such words with vector instructions. Keys that lost low bits and then collide are repaired afterwards.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.kernels.compiling import inline, kernel
+
+U64 = np.uint64
+_SIGN = U64(1 << 63)
+# With this bit set and the two above it clear, a word is also an ordinary float, and floats sort faster.
+_ORDINARY = U64(1 << 61)
+_MISSING = U64((1 << 62) - 1)
+_NEW_VALUE = _SIGN  # Set after sorting, on a word whose key repeats although its value does not.
+
+
+@dataclass(frozen=True)
+class Sorted:
+    words: np.ndarray
+    """Columns × rows, each column in rising order with its missing values last."""
+    present: np.ndarray
+    """How many values each column has."""
+    row_bits: int
+
+    def rows(self) -> np.ndarray:
+        return (self.words & U64((1 << self.row_bits) - 1)).view(np.int64)
+
+
+def sort_columns(values: np.ndarray, scratch: np.ndarray | None = None) -> Sorted:
+    """Sort every column. `scratch` lends memory: a uint64 array at least as large as `values`."""
+    words = np.empty(values.shape, U64) if scratch is None else scratch[: len(values)]
+    row_bits = max(values.shape[1] - 1, 1).bit_length()
+    present, rounded = _pack(values, row_bits, words)
+    words.view(np.float64).sort(axis=1)
+    if rounded.any():
+        _repair(values, words, row_bits, _collisions(values, words, present, rounded, row_bits))
+    return Sorted(words, present, row_bits)
+
+
+@inline
+def row_of(word: np.uint64, row_bits: int) -> np.uint64:
+    return word & ((U64(1) << U64(row_bits)) - U64(1))
+
+
+@inline
+def tied(previous: np.uint64, word: np.uint64, row_bits: int) -> bool:
+    return bool(((previous & ~_NEW_VALUE) ^ word) >> U64(row_bits) == U64(0))
+
+
+@kernel
+def _pack(values: np.ndarray, row_bits: int, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fill `words`. Returns, per column, the count of values and whether any lost bits."""
+    present, rounded = np.empty(len(values), np.int64), np.empty(len(values), np.bool_)
+    key_mask = ~((U64(1) << U64(row_bits)) - U64(1))
+    for j in range(len(values)):
+        column, packed = values[j], words[j]
+        count, every_bit = 0, U64(0)
+        for i in range(len(column)):
+            value = np.float64(column[i]) + 0.0  # Turns −0.0 into 0.0.
+            bits = np.float64(value).view(U64)
+            key = ((~bits if value < 0 else bits | _SIGN) >> U64(3)) | _ORDINARY
+            packed[i] = ((key if value == value else _MISSING) & key_mask) | U64(i)
+            count += value == value
+            every_bit |= bits
+        present[j], rounded[j] = count, row_of(every_bit, row_bits + 3) != 0
+    return present, rounded
+
+
+@kernel
+def _collisions(
+    values: np.ndarray, words: np.ndarray, present: np.ndarray, rounded: np.ndarray, row_bits: int
+) -> np.ndarray:
+    """Flat positions of the runs of equal keys that hide unequal values."""
+    found, count = np.empty(words.size, np.int64), 0
+    for j in range(len(words)):
+        column, packed = values[j], words[j]
+        start, mixed = 0, False
+        for i in range(1, present[j] + 1 if rounded[j] else 0):
+            if i < present[j] and tied(packed[i - 1], packed[i], row_bits):
+                mixed |= column[row_of(packed[i], row_bits)] != column[row_of(packed[start], row_bits)]
+                continue
+            for at in range(start, i if mixed else 0):
+                found[count] = j * len(packed) + at
+                count += 1
+            start, mixed = i, False
+    return found[:count]
+
+
+def _repair(values: np.ndarray, words: np.ndarray, row_bits: int, positions: np.ndarray) -> None:
+    # The runs are in order among themselves, so sorting all their values at once leaves each in its run.
+    flat = words.reshape(-1)
+    suspects, columns = flat[positions], positions // words.shape[1]
+    exact = values[columns, suspects & U64((1 << row_bits) - 1)]
+    order = np.argsort(exact)
+    order = order[np.argsort(columns[order], kind="stable")]
+    suspects, exact = suspects[order], exact[order]
+    suspects[1:][exact[1:] != exact[:-1]] |= _NEW_VALUE
+    flat[positions] = suspects

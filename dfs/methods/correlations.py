@@ -1,0 +1,62 @@
+"""`spearman` and `pearson`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.methods.base import Method, Scores, leak_notes, require_ordered_target
+from dfs.scans import gather, scan
+from dfs.summaries.evidence import column_evidence
+from dfs.summaries.moments import PairMoments, correlation
+from dfs.summaries.profile import infinity_notes
+from dfs.summaries.rank_sums import RankSums
+from dfs.table.dataset import Dataset, Evidence, View
+
+
+@dataclass(frozen=True)
+class _Correlation(Method):
+    takes_categorical = False
+    has_p_values = True
+
+    def check(self, dataset: Dataset) -> None:
+        super().check(dataset)
+        require_ordered_target(self.name, dataset)
+
+
+@dataclass(frozen=True)
+class Spearman(_Correlation):
+    """|rho| over complete pairs, with global ranks and averaged ties. Exact, from one pass."""
+
+    name = "spearman"
+
+    async def score(self, view: View) -> Scores:
+        return _scores(view, *await gather(scan(RankSums(), view), column_evidence(view)))
+
+
+@dataclass(frozen=True)
+class Pearson(_Correlation):
+    """|r| over complete pairs, from one pass."""
+
+    name = "pearson"
+
+    async def score(self, view: View) -> Scores:
+        sums, evidence, notes = await gather(
+            scan(PairMoments(), view), column_evidence(view), infinity_notes(view)
+        )
+        scores = _scores(view, sums, evidence)
+        scores.notes += notes
+        return scores
+
+
+def _scores(view: View, sums: np.ndarray, evidence: Evidence) -> Scores:
+    r = correlation(sums)
+    p_values = variance_p_values(r**2, 1, sums[:, 0] * evidence.worst)
+    return Scores(np.abs(r), {"statistic": r, "p_value": p_values}, notes=leak_notes(view, r**2))
+
+
+def variance_p_values(explained: np.ndarray, terms: np.ndarray | int, rows: np.ndarray) -> np.ndarray:
+    """The F test of a share of variance that `terms` and an intercept explain in so many independent rows."""
+    from scipy.special import betaincc
+
+    freedom = rows - terms - 1
+    return np.where(freedom > 0, betaincc(terms / 2, freedom / 2, explained), 1.0)

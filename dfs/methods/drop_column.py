@@ -1,0 +1,58 @@
+"""`drop_column`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.methods.model_based import ModelMethod
+from dfs.models import Units
+from dfs.refits import Gauge
+from dfs.refits.on_moments import LinearFit
+from dfs.refits.on_sample import Fit, constant_predictions
+from dfs.summaries.least_squares import solve
+
+
+@dataclass(frozen=True)
+class Drop(Gauge):
+    refits = True
+
+    def read(self, fit: Fit, units: Units) -> np.ndarray:
+        return np.array([fit.loss(self._predict_without(fit, unit)) for unit in units])
+
+    def _predict_without(self, fit: Fit, unit: np.ndarray) -> np.ndarray | None:
+        if len(unit) == len(fit.train.columns):
+            return constant_predictions(fit.train, len(fit.judged.rows))
+        return fit.setup.model.predict_without(
+            fit.fitted, unit, fit.train, fit.stop, fit.judged, fit.setup.seed
+        )
+
+    def read_linear(self, fit: LinearFit, units: Units) -> np.ndarray:
+        products, beta = fit.judged_about_training_means, fit.solution.coefficients
+        terms, gradient = products[: fit.count, : fit.count], (products @ fit.residual_map(beta))[: fit.count]
+        changes = (_coefficients_without(fit, unit) - beta for unit in units)
+        return np.array([(change * (terms @ change - 2 * gradient)).sum() for change in changes]) / fit.scale(
+            fit.judged
+        )
+
+
+def _coefficients_without(fit: LinearFit, unit: np.ndarray) -> np.ndarray:
+    solution = fit.solution
+    unit = unit[solution.inverse.diagonal()[unit] > 0]
+    if len(solution.tangled) and np.isin(unit, solution.tangled).any():
+        # Its collinear partners take over, which the pseudo-inverse cannot express.
+        without = fit.trained_on.copy()
+        without[unit] = without[:, unit] = 0
+        return solve(without, fit.count).coefficients
+    update = np.linalg.solve(solution.inverse[np.ix_(unit, unit)], solution.coefficients[unit])
+    return solution.coefficients - solution.inverse[:, unit] @ update
+
+
+@dataclass(frozen=True)
+class DropColumn(ModelMethod):
+    """The loss of metric on held-out rows after a refit without the column."""
+
+    name = "drop_column"
+
+    @property
+    def gauge(self) -> Gauge:
+        return Drop()

@@ -1,0 +1,62 @@
+"""mRMR's search: relevance against mean redundancy with the columns already picked."""
+
+import numpy as np
+
+from dfs.methods.base import rounding
+from dfs.summaries.pairs import Pairs
+
+_QUOTIENT_FLOOR = 0.001
+_FIRST_LOOK = 4
+_PICKS_AT_ONCE = 8
+
+
+def criterion(relevance: np.ndarray, redundancy: np.ndarray, quotient: bool) -> np.ndarray:
+    return relevance / np.maximum(redundancy, _QUOTIENT_FLOOR) if quotient else relevance - redundancy
+
+
+class Search:
+    """Summed redundancy never falls, so a sum over only some of the picks bounds a candidate's criterion
+    from above. Only candidates whose bound could win are brought up to date."""
+
+    def __init__(self, relevance: np.ndarray, pairs: Pairs, quotient: bool) -> None:
+        self.relevance, self.pairs, self.quotient = relevance, pairs, quotient
+        self.picks: list[int] = []
+        self.sums = np.zeros(len(relevance))
+        self.seen = np.zeros(len(relevance), int)
+        """How many of the picks each sum covers."""
+
+    async def best_of(self, candidates: np.ndarray) -> int:
+        while True:
+            bounds = self._bounds(candidates)
+            current = self.seen[candidates] == len(self.picks)
+            leading = bounds[current].max(initial=-np.inf)
+            contending = bounds >= leading - rounding(bounds)
+            stale = np.flatnonzero(contending & ~current)
+            if not len(stale):
+                return int(candidates[contending.argmax()])
+            # A first look at a few sets the bar that the others must reach.
+            stale = stale if current.any() else stale[np.argsort(-bounds[stale], kind="stable")[:_FIRST_LOOK]]
+            await self.update(candidates[stale], np.full(len(stale), len(self.picks)))
+
+    async def update(self, columns: np.ndarray, until: np.ndarray) -> None:
+        """Make each column's sum cover its first `until` picks."""
+        for first in range(self.seen[columns].min(), until.max(), _PICKS_AT_ONCE):
+            steps = range(first, min(first + _PICKS_AT_ONCE, until.max()))
+            others = [columns[(self.seen[columns] <= step) & (step < until)] for step in steps]
+            for some, values in zip(
+                others, await self.pairs(np.array(self.picks)[steps], others), strict=True
+            ):
+                self.sums[some] += values
+        self.seen[columns] = until
+
+    async def redundancies(self) -> np.ndarray:
+        """Each pick's mean redundancy with those before it."""
+        places = np.arange(len(self.picks))
+        if self.picks:
+            await self.update(np.array(self.picks), places)
+        return self.sums[self.picks] / np.maximum(places, 1)
+
+    def _bounds(self, candidates: np.ndarray) -> np.ndarray:
+        if not self.picks:
+            return self.relevance[candidates]
+        return criterion(self.relevance[candidates], self.sums[candidates] / len(self.picks), self.quotient)

@@ -1,0 +1,160 @@
+"""`mrmr`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from dfs.errors import InputError, require_choice, require_whole
+from dfs.kernels.binning import MOST_BINS
+from dfs.methods.base import Method, Scores, require_ordered_target
+from dfs.methods.correlations import Spearman
+from dfs.methods.counts import information_scores
+from dfs.methods.f_test import FTest
+from dfs.methods.greedy import Search, criterion
+from dfs.scans import gather, scan
+from dfs.scans.memory import require_room_to_hold
+from dfs.summaries.comoments import CoMoments, shared_targets
+from dfs.summaries.count_tables import plan_count_tables
+from dfs.summaries.pairs import HeldCodes, HeldNumbers, HeldPairs, Pairs
+from dfs.summaries.profile import statuses
+from dfs.summaries.significance import discoveries
+from dfs.table.dataset import Dataset, View
+
+_DEFAULT_PICKS = 50
+_SCREEN_RATE = 0.05
+_FEW_COLUMNS = 256  # Up to here, one pass of co-moments costs less than holding the columns.
+_MOST_FOR_ALL_PAIRS = 5000
+
+
+@dataclass(frozen=True)
+class Mrmr(Method):
+    """Minimum redundancy, maximum relevance. The rank is the order of picking, and the score the
+    criterion at the time. One pass, then small jobs on encoded columns that stay with the workers."""
+
+    k: int | None = None
+    """How many to pick: 50, or what the rule needs."""
+    measure: str = "mutual_info"
+    """Or `spearman`, or `f_test`, which sets F against |Pearson|."""
+    scheme: str | None = None
+    """`difference` or `quotient`, which is the default for `f_test` alone."""
+    screen: bool = True
+    """Pick the columns that are relevant beyond chance first. Otherwise noise wins for being unlike everything."""
+    adjust: bool = True
+    greedy: bool = True
+    """If false, score each column once against all the others."""
+    bins: int | None = None
+    name = "mrmr"
+
+    def __post_init__(self) -> None:
+        require_whole("mrmr's k", self.k)
+        require_whole("bins", self.bins, 2, MOST_BINS)
+        require_choice("measure", self.measure, ("mutual_info", "spearman", "f_test"))
+        require_choice("scheme", self.scheme, (None, "difference", "quotient"))
+        for switch in ("screen", "adjust", "greedy"):
+            require_choice(switch, getattr(self, switch), (True, False))
+
+    def check(self, dataset: Dataset) -> None:
+        super().check(dataset)
+        if self.measure == "spearman":
+            require_ordered_target("mrmr:measure=spearman", dataset)
+        if not self.greedy and len(dataset.columns) > _MOST_FOR_ALL_PAIRS:
+            raise InputError(
+                f"mrmr:greedy=false compares every pair of columns and takes at most {_MOST_FOR_ALL_PAIRS:,}, "
+                f"not {len(dataset.columns):,}. Use the greedy search, or narrow --features."
+            )
+
+    def applies_to(self, view: View) -> np.ndarray:
+        return (self.measure == "mutual_info") | ~view.categorical
+
+    def needing(self, columns: int) -> Self:
+        return self if self.k else replace(self, k=columns)
+
+    def held_bytes(self, view: View) -> int:
+        if self.measure == "f_test" and len(view) <= _FEW_COLUMNS:
+            return 0
+        return view.dataset.rows * len(view) * (1 if self.measure == "mutual_info" else 8)
+
+    async def score(self, view: View) -> Scores:
+        require_room_to_hold(view.dataset.engine, self.held_bytes(view), "mrmr", "narrow --features")
+        status, (relevance, pairs) = await gather(statuses(view), self._ingredients(view))
+        usable = (status == "ok") & ~np.isnan(relevance.score)
+        quotient = (self.scheme or ("quotient" if self.measure == "f_test" else "difference")) == "quotient"
+        search, places = Search(relevance.score, pairs, quotient), None
+        redundancy = np.full(len(view), np.nan)
+        if self.greedy:
+            await self._pick(search, view, relevance, usable)
+            places = np.full(len(view), np.nan)
+            places[search.picks], redundancy[search.picks] = (
+                np.arange(len(search.picks)),
+                await search.redundancies(),
+            )
+        else:
+            redundancy[usable] = await _against_all(pairs, np.flatnonzero(usable))
+        score = criterion(relevance.score, redundancy, quotient)
+        score[search.picks[:1]] = relevance.score[search.picks[:1]]
+        status = np.where(usable & np.isnan(score), "not_reached", "ok").astype(object)
+        fields = {"relevance": relevance.score, "redundancy": redundancy}
+        return Scores(score, fields, status, places, notes=relevance.notes)
+
+    async def _pick(self, search: Search, view: View, relevance: Scores, left: np.ndarray) -> None:
+        left, dataset = left.copy(), view.dataset
+        screened = discoveries(np.where(left, relevance.fields["p_value"], np.nan), _SCREEN_RATE) | (
+            not self.screen
+        )
+        kept, is_probe = dataset.columns.always_kept[view.columns], view.columns >= dataset.real_columns
+        by_relevance = iter(relevance.order())
+        while left.any() and len(search.picks) < (self.k or _DEFAULT_PICKS):
+            pool = left & (kept if (left & kept).any() else screened)
+            if pool.any():
+                pick = await search.best_of(np.flatnonzero(pool))
+            else:
+                pick = next(each for each in by_relevance if left[each])
+            if is_probe.any() and relevance.score[pick] <= 0 and not kept[pick]:
+                break  # It would come before the probes only for being an earlier column.
+            search.picks.append(pick)
+            left[pick] = False
+            if is_probe[pick]:
+                break
+
+    async def _ingredients(self, view: View) -> Sequence:
+        """Each column's relevance, and the means to find redundancies."""
+        if self.measure == "mutual_info":
+            tables, evidence = await plan_count_tables(view, self.bins)
+            placed = await scan(HeldCodes(tables, view.evidence.typical, self.adjust), view)
+            pairs = HeldPairs(placed, view.columns)
+            return information_scores(view, await pairs.against_target(), evidence, self.adjust), pairs
+        ranked = self.measure == "spearman"
+        relevance = (Spearman() if ranked else FTest()).score(view)
+        return await gather(
+            relevance, _held_pairs(view, ranked) if self.held_bytes(view) else _comoment_pairs(view)
+        )
+
+
+async def _held_pairs(view: View, ranked: bool) -> Pairs:
+    return HeldPairs(await scan(HeldNumbers(ranked), view), view.columns)
+
+
+async def _comoment_pairs(view: View) -> Pairs:
+    products = (await scan(CoMoments(shared_targets(view.dataset.plan)), view)).centred()
+    norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), np.inf))
+    correlations = np.abs(products) / norms / norms[:, None]
+
+    async def pairs(columns: np.ndarray, others: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [correlations[column, some] for column, some in zip(columns, others, strict=True)]
+
+    return pairs
+
+
+async def _against_all(pairs: Pairs, columns: np.ndarray) -> np.ndarray:
+    """Each column's mean redundancy with the others, measuring every pair once."""
+    sums = np.zeros(len(columns))
+    for first in range(0, len(columns) - 1, 32):
+        batch = range(first, min(first + 32, len(columns) - 1))
+        for k, values in zip(
+            batch, await pairs(columns[batch], [columns[k + 1 :] for k in batch]), strict=True
+        ):
+            sums[k] += values.sum()
+            sums[k + 1 :] += values
+    return sums / max(len(columns) - 1, 1)

@@ -1,0 +1,185 @@
+"""`pca`."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from dfs.engine import Job
+from dfs.errors import require_choice, require_share, require_whole
+from dfs.methods.base import Method, Scores
+from dfs.notes import Note
+from dfs.scans import compute, gather, scan
+from dfs.scans.memory import require_memory
+from dfs.scans.requests import digest
+from dfs.summaries.comoments import CoMoments, Products, shared_targets
+from dfs.summaries.profile import infinity_notes, statuses
+from dfs.summaries.projections import Projections, RowProducts, Spreads
+from dfs.table.dataset import Dataset, View
+
+LARGEST_EXACT = 5000
+_SMALL_MATRIX = 256
+_LOADINGS_KEPT = 50
+_RANDOMIZED_COMPONENTS = 100
+_OVERSAMPLING = 20
+_POWER_ITERATIONS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Components:
+    eigenvalues: np.ndarray
+    """Falling: every one that was found."""
+    total: float
+    kept: int
+    score: np.ndarray
+    loadings: np.ndarray
+    """Columns × the first components kept."""
+
+
+@dataclass(frozen=True)
+class Pca(Method):
+    """The variance of each column that the leading components hold: Σ eigenvalue × loading².
+
+    Exact from the smaller of the columns × columns and rows × rows matrices, up to 5,000 a side, and
+    by randomized subspace iteration beyond. Missing values take the mean.
+    """
+
+    components: int | float | None = None
+    """A count or a share of the variance. By default, those that stand above pure noise, and at least one."""
+    standardize: bool = True
+    name = "pca"
+    takes_categorical = False
+    reranks = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.components, Integral):
+            require_whole("components", self.components)
+        else:
+            require_share("components", self.components, one=True)
+        require_choice("standardize", self.standardize, (True, False))
+
+    def check(self, dataset: Dataset) -> None:
+        """Needs no target."""
+
+    async def score(self, view: View) -> Scores:
+        rows = view.dataset.rows
+        by_columns = len(view) <= min(max(rows, _SMALL_MATRIX), LARGEST_EXACT)
+        found, notes = await gather(
+            (self._by_columns if by_columns else self._by_rows)(view), infinity_notes(view)
+        )
+        exact = by_columns or rows <= LARGEST_EXACT
+        if not exact:
+            message = (
+                f"With over {LARGEST_EXACT:,} rows and columns, pca finds its {len(found.eigenvalues)} leading "
+                "components by randomized iteration, so its scores are approximate. components=N finds more."
+            )
+            notes.append(Note("approximate", message))
+        # The sign of a component is arbitrary, so fix it: the largest loading is positive.
+        largest = np.abs(found.loadings).round(9).argmax(axis=0)
+        loadings = found.loadings * np.sign(found.loadings[largest, np.arange(len(largest))])
+        numbers, real = np.arange(1, len(found.eigenvalues) + 1), view.columns < view.dataset.real_columns
+        tables = {
+            "eigenvalues": {
+                "component": numbers,
+                "eigenvalue": found.eigenvalues,
+                "variance_share": found.eigenvalues / (found.total or 1),
+                "kept": numbers <= found.kept,
+            },
+            "loadings": {"feature": view.narrowed(real).names}
+            | {f"pc{k + 1}": each for k, each in enumerate(loadings[real].T)},
+        }
+        return Scores(
+            found.score, details={"components": found.kept, "exact": exact}, tables=tables, notes=notes
+        )
+
+    async def _by_columns(self, view: View) -> _Components:
+        summary = CoMoments(shared_targets(view.dataset.plan))
+        require_memory(
+            view.dataset.engine,
+            3 * summary.state_bytes(len(view)),
+            f"pca of {len(view):,} columns",
+            "narrow --features",
+        )
+        status, products = await gather(statuses(view), scan(summary, view))
+        return (
+            await compute(
+                [Job(self._decompose, products, status == "ok", view.evidence.typical)], "Decomposing"
+            )
+        )[0]
+
+    def _decompose(self, products: Products, usable: np.ndarray, evidence: float) -> _Components:
+        matrix = products.centred()[: len(usable), : len(usable)]
+        usable = usable & (matrix.diagonal() > 0)
+        matrix = matrix[np.ix_(usable, usable)]
+        scales = (
+            np.sqrt(matrix.diagonal())
+            if self.standardize
+            else np.full(len(matrix), np.sqrt(products.weight - 1))
+        )
+        values, vectors = _eigen(matrix / scales / scales[:, None])
+        kept = self._count(values, values.sum(), len(matrix), products.weight * evidence)
+        score, loadings = np.full(len(usable), np.nan), np.zeros((len(usable), min(kept, _LOADINGS_KEPT)))
+        score[usable], loadings[usable] = (
+            vectors[:, :kept] ** 2 @ values[:kept],
+            vectors[:, : loadings.shape[1]],
+        )
+        return _Components(values, values.sum(), kept, score, loadings)
+
+    async def _by_rows(self, view: View) -> _Components:
+        status, spreads = await gather(statuses(view), scan(Spreads(), view))
+        usable, weight = (status == "ok") & (spreads[:, 1] > 0), spreads[0, 0]
+        score = np.full(len(view), np.nan)
+        if not usable.any():
+            return _Components(np.empty(0), 0.0, 0, score, np.empty((len(view), 0)))
+        inner, divisor = view.narrowed(usable), 1.0 if self.standardize else weight - 1
+        total = len(inner) if self.standardize else spreads[usable, 1].sum() / divisor
+        values, basis = await self._row_components(inner)
+        kept = self._count(values / divisor, total, len(inner), weight * view.evidence.typical)
+        shown = min(kept, _LOADINGS_KEPT)
+        projected = await scan(
+            Projections(self.standardize, basis[:, :kept], shown, digest(basis[:, :kept])), inner
+        )
+        loadings = np.zeros((len(view), shown))
+        score[usable], loadings[usable] = (
+            projected[:, 0] / divisor,
+            projected[:, 1:] / np.sqrt(values[:shown]),
+        )
+        return _Components(values / divisor, total, kept, score, loadings)
+
+    async def _row_components(self, view: View) -> tuple[np.ndarray, np.ndarray]:
+        """Eigenvalues and eigenvectors of the rows × rows matrix."""
+        dataset, rows = view.dataset, view.dataset.rows
+        wanted = int(self.components) if isinstance(self.components, Integral) else _RANDOMIZED_COMPONENTS
+        width = rows if rows <= LARGEST_EXACT else min(wanted + _OVERSAMPLING, rows, len(view))
+        require_memory(
+            dataset.engine,
+            40 * rows * width,
+            f"pca of {rows:,} rows × {len(view):,} columns",
+            "narrow --features",
+        )
+        if rows <= LARGEST_EXACT:
+            return (
+                await compute([Job(_eigen, await scan(RowProducts(self.standardize), view))], "Decomposing")
+            )[0]
+        image = np.random.default_rng(dataset.plan.seed).standard_normal((rows, width))
+        for step in range(_POWER_ITERATIONS + 2):
+            basis = np.linalg.qr(image).Q
+            image = await scan(RowProducts(self.standardize, basis, (step, width, view.subset)), view)
+        values, vectors = _eigen(basis.T @ image)
+        return values[:wanted], basis @ vectors[:, :wanted]
+
+    def _count(self, values: np.ndarray, total: float, columns: int, rows: float) -> int:
+        """How many components to keep."""
+        if isinstance(self.components, Integral):
+            count = int(self.components)
+        elif self.components is not None:
+            count = int(np.searchsorted(values.cumsum(), self.components * total * (1 - 1e-12))) + 1
+        else:
+            # Marchenko and Pastur's edge: independent columns give no larger eigenvalue.
+            count = int((values > total / max(columns, 1) * (1 + np.sqrt(columns / rows)) ** 2).sum())
+        return min(max(count, 1), int((values > 1e-12 * total).sum()))
+
+
+def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = np.linalg.eigh(matrix)
+    return values[::-1].clip(0), vectors[:, ::-1]

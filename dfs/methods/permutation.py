@@ -1,0 +1,86 @@
+"""`permutation`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dfs.errors import require_choice, require_whole
+from dfs.methods.model_based import ModelMethod
+from dfs.models import Data, Units
+from dfs.refits import Gauge
+from dfs.refits.on_moments import LinearFit
+from dfs.refits.on_sample import Fit
+
+_SHUFFLED_ROWS = 5000
+_MOST_REPEATS = 5
+
+
+def shuffles(rows: int, repeats: int | None, seed: int) -> list[np.ndarray]:
+    """Every unit meets the same shuffles, so its importance does not depend on which others are present."""
+    generator = np.random.default_rng(seed)
+    return [
+        generator.permutation(rows)
+        for _ in range(repeats or np.clip(_SHUFFLED_ROWS // rows, 1, _MOST_REPEATS))
+    ]
+
+
+@dataclass(frozen=True)
+class Shuffle(Gauge):
+    repeats: int | None
+
+    def read(self, fit: Fit, units: Units) -> np.ndarray:
+        orders = shuffles(len(fit.judged.rows), self.repeats, fit.setup.seed)
+        return np.mean(
+            [[*map(fit.loss, fit.fitted.shuffled(fit.matrix, order, units))] for order in orders], axis=0
+        )
+
+    def read_linear(self, fit: LinearFit, units: Units) -> np.ndarray:
+        """The mean over all shuffles: twice the effect's variance and its covariance with the residual."""
+        centred, beta = fit.cut(fit.judged.centred()), fit.solution.coefficients
+        with_residual = centred @ fit.residual_map(beta)
+        losses = [
+            (beta[unit] * (centred[np.ix_(unit, unit)] @ beta[unit] + with_residual[unit])).sum()
+            for unit in units
+        ]
+        return 2 * np.array(losses) / fit.scale(fit.judged)
+
+
+@dataclass(frozen=True)
+class ShuffleAndRefit(Gauge):
+    repeats: int | None
+    refits = True
+
+    def read(self, fit: Fit, units: Units) -> np.ndarray:
+        seeds = range(fit.setup.seed, fit.setup.seed + (self.repeats or 1))
+        return np.array([np.mean([self._loss(fit, unit, seed) for seed in seeds]) for unit in units])
+
+    def _loss(self, fit: Fit, unit: np.ndarray, seed: int) -> float:
+        train, stop = _shuffled(fit.train, unit, seed), fit.stop and _shuffled(fit.stop, unit, seed)
+        refitted = fit.setup.model.fit(train, stop, fit.setup.seed)
+        return fit.loss(refitted.predict(_shuffled(fit.judged, unit, seed).matrix()))
+
+
+def _shuffled(data: Data, unit: np.ndarray, seed: int) -> Data:
+    values = data.matrix()
+    values[unit] = values[unit][:, shuffles(len(data.rows), 1, seed)[0]]
+    sample = replace(data.sample, values=values, levels=data.levels, target=data.target, weights=data.weights)
+    return Data(sample, np.arange(len(data.rows)), np.arange(len(data.columns)))
+
+
+@dataclass(frozen=True)
+class Permutation(ModelMethod):
+    """The loss of metric on held-out rows when a column is shuffled across all of them."""
+
+    repeats: int | None = None
+    """By default up to five, and one where rows are plenty."""
+    refit: bool = False
+    """Train again on the shuffled column."""
+    name = "permutation"
+
+    def __post_init__(self) -> None:
+        require_whole("repeats", self.repeats)
+        require_choice("refit", self.refit, (True, False))
+
+    @property
+    def gauge(self) -> Gauge:
+        return ShuffleAndRefit(self.repeats) if self.refit else Shuffle(self.repeats)

@@ -1,0 +1,27 @@
+"""`shap`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.methods.model_based import ModelMethod
+from dfs.models import Units
+from dfs.refits import Gauge
+from dfs.refits.on_sample import Fit
+
+
+@dataclass(frozen=True)
+class MeanShap(Gauge):
+    def read(self, fit: Fit, units: Units) -> np.ndarray:
+        return fit.fitted.shap(fit.judged, units)
+
+
+@dataclass(frozen=True)
+class Shap(ModelMethod):
+    """Mean |SHAP value| on held-out rows, averaged over classes. Exact for trees and linear models."""
+
+    name = "shap"
+
+    @property
+    def gauge(self) -> Gauge:
+        return MeanShap()

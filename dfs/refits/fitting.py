@@ -1,0 +1,55 @@
+"""The options that govern model fits."""
+
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from dfs.errors import InputError, require, require_whole
+from dfs.models import Metric, Model, resolve_metric, resolve_model
+from dfs.table.dataset import Dataset
+
+_MOST_ROWS = 1_000_000
+_LEAST_ROWS = 5_000
+_SAMPLE_CELLS = 12_000_000
+_ROWS_FOR_FEWER_FOLDS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Fitting:
+    model: Any = None
+    """None means `boosted`, and that nobody asked for a model."""
+    metric: Any = None
+    folds: int | None = None
+    fit_rows: int | str | None = None
+    clip: bool = True
+    holdout: Dataset | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.folds, Number | str | None):
+            raise InputError(
+                "folds takes a number, not a splitter: every candidate must meet the same splits on every worker. "
+                "Use group= to keep groups together and time= to train on the past."
+            )
+        require_whole("--folds", self.folds, 2)
+        whole = isinstance(self.fit_rows, int | np.integer) and self.fit_rows >= 100
+        require(whole or self.fit_rows in (None, "all"), "--fit-rows", self.fit_rows, "'all' or at least 100")
+
+    def resolve(self, dataset: Dataset) -> tuple[Model, Metric]:
+        dataset.require_target("A model")
+        model, classes = resolve_model("boosted" if self.model is None else self.model), dataset.plan.classes
+        model.check(classes)
+        return model, resolve_metric(self.metric or model.default_metric(classes), classes)
+
+    def sample_rows(self, dataset: Dataset) -> int:
+        """The most rows that one fit sees. It depends on the table's shape alone, so that results do too."""
+        if isinstance(self.fit_rows, int | np.integer):
+            return int(self.fit_rows)
+        return int(np.clip(_SAMPLE_CELLS // dataset.real_columns, _LEAST_ROWS, _MOST_ROWS))
+
+    def fold_count(self, dataset: Dataset) -> int:
+        """Five, or three where there are rows enough to make three as steady."""
+        return self.folds or (
+            5 if min(dataset.rows, self.sample_rows(dataset)) <= _ROWS_FOR_FEWER_FOLDS else 3
+        )

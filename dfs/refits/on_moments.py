@@ -1,0 +1,115 @@
+"""Trials of the `linear` model on all rows: every fold and every set of columns from one pass of co-moments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from dfs.models import Metric, Model
+from dfs.notes import Note
+from dfs.refits.splits import Slices, Split
+from dfs.refits.trials import Gauge, Trial, Trials
+from dfs.summaries.comoments import Products, merge_products
+from dfs.summaries.design import Design
+from dfs.summaries.least_squares import Solution, solve
+from dfs.table.dataset import View
+
+QUADRATIC_METRICS = ("r2", "neg_mean_squared_error", "neg_brier_score")
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    """Matrices hold the terms in use, then the target's."""
+
+    train: Products
+    judged: Products
+    terms: np.ndarray
+    count: int
+    """How many of the terms are not the target's."""
+    relative: bool
+    """Whether losses are shares of the variance, as in R², or means."""
+
+    def cut(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix[np.ix_(self.terms, self.terms)]
+
+    @cached_property
+    def trained_on(self) -> np.ndarray:
+        return self.cut(self.train.centred())
+
+    @cached_property
+    def solution(self) -> Solution:
+        return solve(self.trained_on, self.count)
+
+    @cached_property
+    def judged_about_training_means(self) -> np.ndarray:
+        return self.cut(self.judged.about(self.train))
+
+    def residual_map(self, coefficients: np.ndarray) -> np.ndarray:
+        """Terms × targets: what turns centred terms into residuals."""
+        return np.vstack([-coefficients, np.eye(len(self.terms) - self.count)])
+
+    def squared_error(self, products: np.ndarray, coefficients: np.ndarray) -> float:
+        residuals = self.residual_map(coefficients)
+        return float((residuals * (products @ residuals)).sum())
+
+    def scale(self, rows: Products) -> float:
+        """What a sum of squares over these rows is divided by, to be in the metric's units."""
+        if not self.relative:
+            return rows.weight
+        return float(rows.centred().diagonal()[self.terms[self.count :]].sum()) or np.inf
+
+
+@dataclass(eq=False)
+class MomentTrials(Trials):
+    model: Model
+    metric: Metric
+    rows: int
+    notes: list[Note]
+    design: Design
+    parts: dict[Slices, Products]
+    """Disjoint sets of slices, from which every split is made."""
+    holdout: Sequence[Products]
+    mean_weight: float
+    merged: dict[Slices, Products] = field(default_factory=dict)
+
+    async def run(
+        self,
+        split: Split,
+        view: View,
+        gauge: Gauge | None = None,
+        *,
+        on_inner: bool = False,
+        rough: bool = False,
+    ) -> Trial:
+        train, test = self._merged(split.train if on_inner else split.learning), self._merged(split.test)
+        terms = self.design.terms_of(view.columns)
+        count = len(terms) - self.design.summary.targets
+        fit = LinearFit(
+            train, self._merged(split.inner) if on_inner else test, terms, count, self.metric.name == "r2"
+        )
+        parts = self._parts(split.test)
+        errors = np.array(
+            [fit.squared_error(fit.cut(part.about(train)), fit.solution.coefficients) for part in parts]
+        )
+        shares = np.array([part.weight for part in parts]) / test.weight
+        importance = None
+        if gauge is not None:
+            owners = self.design.owners[terms[:count]]
+            units = [np.flatnonzero(np.isin(owners, view.columns[unit])) for unit in view.units()]
+            importance = gauge.read_linear(fit, units)
+        fitted, scored = (round(each.weight / self.mean_weight) for each in (train, test))
+        return Trial(
+            self.metric.perfect - errors / shares / fit.scale(test), shares, fitted, scored, importance
+        )
+
+    def _parts(self, slices: Slices) -> Sequence[Products]:
+        return (
+            [part for members, part in self.parts.items() if members[0] in slices] if slices else self.holdout
+        )
+
+    def _merged(self, slices: Slices) -> Products:
+        if slices not in self.merged:
+            parts = self._parts(slices)
+            self.merged[slices] = merge_products(parts, np.ones(len(parts)))
+        return self.merged[slices]

@@ -1,0 +1,144 @@
+"""Gets a view ready for trials: draws the sample or sums the co-moments, and settles what is scored."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dfs.engine import Job
+from dfs.errors import InputError, listing
+from dfs.models import Metric, Model
+from dfs.notes import Note
+from dfs.refits.extremes import Clipping, find_clipping
+from dfs.refits.fitting import Fitting
+from dfs.refits.on_moments import QUADRATIC_METRICS, MomentTrials
+from dfs.refits.on_sample import SampleTrials, Setup
+from dfs.refits.sampling import Drawn, draw
+from dfs.refits.splits import Slices, Split
+from dfs.refits.trials import Gauge, Trials
+from dfs.scans import compute, gather, scan
+from dfs.scans.by_columns import all_rows_job
+from dfs.scans.memory import require_memory, require_room_to_hold
+from dfs.summaries.design import plan_design
+from dfs.table.dataset import Dataset, Subset, View
+from dfs.table.numbers import Kind
+from dfs.table.tiles import AllRows
+
+MOST_LINEAR_TERMS = 2000
+_TERMS_FOR_EVERY_SLICE = 400
+
+
+async def open_trials(
+    view: View, fitting: Fitting, splits: Sequence[Split], gauge: Gauge | None = None
+) -> Trials:
+    """`splits` are all that will be run. The first one's training rows decide how the target is clipped."""
+    model, metric = fitting.resolve(view.dataset)
+    closed_form = metric.name in QUADRATIC_METRICS and (gauge is None or gauge.reads_linear)
+    if model.name == "linear" and closed_form:
+        return await _on_moments(view, fitting, splits, model, metric)
+    return await open_sample_trials(view, fitting, splits)
+
+
+def sample_bytes(dataset: Dataset, rows: int) -> int:
+    narrow = np.isin(dataset.columns.kinds, [Kind.NARROW, Kind.LABEL, Kind.UNSUPPORTED]).all()
+    return min(rows, dataset.rows) * (len(dataset.columns) * (4 if narrow else 8) + 20)
+
+
+async def open_sample_trials(view: View, fitting: Fitting, splits: Sequence[Split]) -> SampleTrials:
+    dataset, plan = view.dataset, view.dataset.plan
+    model, metric = fitting.resolve(dataset)
+    budget, every_row = fitting.sample_rows(dataset), fitting.fit_rows == "all"
+    work = f"A fit on {min(budget, dataset.rows):,} rows × {len(dataset.columns):,} columns"
+    require_memory(dataset.engine, 2 * sample_bytes(dataset, budget), work, "lower --fit-rows")
+    if every_row:
+        require_room_to_hold(
+            dataset.engine, sample_bytes(dataset, dataset.rows), "--fit-rows all", "give it a number"
+        )
+    unscored, notes = _small_classes(view, splits)
+    samples, holdout = await draw(dataset, budget, every_row), None
+    if fitting.holdout is not None:
+        [holdout] = (await draw(fitting.holdout, budget, like=dataset)).held
+    clipping = None
+    if not plan.classes:
+        targets = [Job(_sample_targets, held, view.slices, splits[0].learning) for held in samples.held]
+        [clipping] = await compute([Job(_clipping, targets, fitting.clip)], "Checking the target")
+    if samples.rows < dataset.rows:
+        message = f"Models see a seeded sample of {samples.rows:,} of the {dataset.rows:,} rows. --fit-rows changes that."
+        notes.append(Note("sampled", message))
+    bounds = clipping.bounds if clipping else None
+    setup = Setup(
+        model,
+        metric,
+        plan.seed,
+        plan.classes,
+        samples.levels,
+        view.slices,
+        dataset.weight / dataset.rows,
+        bounds,
+        unscored,
+    )
+    return SampleTrials(setup, samples, holdout, notes + _clipping_notes(clipping, dataset))
+
+
+def _small_classes(view: View, splits: Sequence[Split]) -> tuple[tuple[int, ...], list[Note]]:
+    """A class of n rows is dealt to the first n slices, so it must reach the start of every test set."""
+    dataset = view.dataset
+    starts = [min(part) for split in splits for part in (split.test, split.train) if part]
+    least = max(starts) + 1 if view.slices.stratified and not dataset.clustered else len(splits) + 1
+    small = np.flatnonzero(dataset.plan.sizes < least) if dataset.plan.classes else np.empty(0, int)
+    if not len(small):
+        return (), []
+    names, target = listing([dataset.class_names[each] for each in small]), str(dataset.plan.roles.target)
+    if dataset.plan.classes - len(small) < 2:
+        raise InputError(
+            f"Scoring a model needs two classes of {target!r} with at least {least} rows each, and {names} "
+            "have fewer. Use more data, fewer --folds, or a statistical method with --k."
+        )
+    message = f"Classes {names} have under {least} rows, too few for every fold. They are trained on but not scored."
+    return tuple(small.tolist()), [Note("small_classes", message, (target,))]
+
+
+def _sample_targets(drawn: Drawn, subset: Subset, training: Slices) -> tuple[np.ndarray, np.ndarray]:
+    return drawn.target, np.isin(drawn.slices[int(subset.stratified)], training)
+
+
+def _all_targets(all_rows: AllRows, subset: Subset, training: Slices) -> tuple[np.ndarray, np.ndarray]:
+    return all_rows.rows.target, np.isin(all_rows.rows.slices(subset.stratified), training)
+
+
+def _clipping(parts: Sequence[tuple[np.ndarray, np.ndarray]], wanted: bool) -> Clipping | None:
+    target, training = map(np.concatenate, zip(*parts, strict=True))
+    return find_clipping(target, training, wanted)
+
+
+def _clipping_notes(clipping: Clipping | None, dataset: Dataset) -> list[Note]:
+    return clipping.notes(str(dataset.plan.roles.target)) if clipping else []
+
+
+async def _on_moments(
+    view: View, fitting: Fitting, splits: Sequence[Split], model: Model, metric: Metric
+) -> MomentTrials:
+    dataset, clipping = view.dataset, None
+    if not dataset.plan.classes:
+        targets = Job(_all_targets, all_rows_job(dataset), view.slices, splits[0].learning)
+        [clipping] = await compute([Job(_clipping, [targets], fitting.clip)], "Checking the target")
+    design = await plan_design(
+        view, "The linear model", MOST_LINEAR_TERMS, clipping.bounds if clipping else None
+    )
+    # Single slices give the steadiest standard errors. On wide tables, the splits' common parts must do.
+    groups: dict[Any, list[int]] = {}
+    for each in np.flatnonzero(view.slices.repeats).tolist():
+        roles = tuple((each in split.train, each in split.inner, each in split.test) for split in splits)
+        groups.setdefault(each if len(design.owners) <= _TERMS_FOR_EVERY_SLICE else roles, []).append(each)
+    members = [tuple(group) for group in groups.values()]
+    parts = await gather(
+        *(scan(design.summary, design.view.on(view.slices.only(group))) for group in members)
+    )
+    holdout = []
+    if fitting.holdout is not None:
+        holdout = [await scan(design.summary, View(fitting.holdout, design.view.columns))]
+    notes = design.notes + _clipping_notes(clipping, dataset)
+    by_slices = dict(zip(members, parts, strict=True))
+    return MomentTrials(
+        model, metric, dataset.rows, notes, design, by_slices, holdout, dataset.weight / dataset.rows
+    )

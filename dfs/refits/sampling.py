@@ -1,0 +1,109 @@
+"""The seeded sample that models are fitted on, drawn in one pass and held by the workers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from math import ceil
+
+import numpy as np
+
+from dfs.engine import Held
+from dfs.kernels.binning import level_codes
+from dfs.scans import RowSummary, gather, scan
+from dfs.summaries.profile import levels
+from dfs.table.dataset import Dataset, View
+from dfs.table.tiles import Tile
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    values: np.ndarray
+    """The dataset's readable columns × rows. A categorical value is its level's code."""
+    target: np.ndarray
+    weights: np.ndarray
+    slices: np.ndarray
+    """Unstratified and stratified × rows."""
+
+    def __sizeof__(self) -> int:
+        return sum(array.nbytes for array in vars(self).values())
+
+
+@dataclass(frozen=True)
+class Draw(RowSummary[list[Drawn]]):
+    quotas: tuple[int, ...]
+    """Rows to take from each class. Each stands for its share of those not taken."""
+    shard: int = 0
+    shards: int = 1
+    levels: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
+    label = "Sampling rows"
+    held = remembered = True
+
+    def summarise(self, tile: Tile) -> list[Drawn]:
+        rows, quotas = tile.rows, np.array(self.quotas)
+        places, strata = rows.places_in_class, rows.strata
+        # Turning once each round of slices gives every shard its share of every slice.
+        in_shard = (places + places // rows.plan.slices) % self.shards == self.shard
+        chosen = np.flatnonzero((places < quotas[strata]) & in_shard)
+        values = (
+            tile.values if len(chosen) == len(rows) and not self.levels else tile.values.take(chosen, axis=1)
+        )
+        for j, common in zip(np.flatnonzero(tile.categorical), self.levels, strict=True):
+            values[j] = np.where(np.isnan(values[j]), np.nan, level_codes(values[j], common))
+        stands_for = rows.plan.sizes / np.maximum(quotas, 1)
+        weights = stands_for[strata[chosen]] / stands_for[quotas > 0].min()
+        weights = weights if rows.weights is None else weights * rows.weights[chosen]
+        slices = np.stack([rows.slices(stratified)[chosen] for stratified in (False, True)])
+        return [Drawn(_narrowed(values), rows.target[chosen], weights, slices)]
+
+    def merge(self, states: Sequence[list[Drawn]], repeats: np.ndarray) -> list[Drawn]:
+        return [part for state in states for part in state]
+
+    def finish(self, state: list[Drawn]) -> Drawn:
+        if len(state) == 1:
+            return state[0]
+        return Drawn(
+            *(np.concatenate([getattr(part, each.name) for part in state], axis=-1) for each in fields(Drawn))
+        )
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """As float32, if that changes nothing."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32, copy=False)
+    return narrow if narrow is values or np.array_equal(narrow, values, equal_nan=True) else values
+
+
+def quotas(sizes: np.ndarray, budget: int) -> tuple[int, ...]:
+    """Half the budget is shared equally, so that a rare class keeps every row; the rest goes by size."""
+    if sizes.sum() <= budget:
+        return tuple(sizes.tolist())
+    taken, left = np.zeros_like(sizes), budget // 2
+    for place, each in enumerate(np.argsort(sizes, kind="stable")):
+        taken[each] = min(sizes[each], max(left // (len(sizes) - place), 1))
+        left -= taken[each]
+    rest = sizes - taken
+    extra = np.floor(rest / rest.sum() * max(budget - taken.sum(), 0)).astype(np.int64)
+    return tuple((taken + extra).tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    held: list[Held]
+    """One sample or, for `--fit-rows all`, disjoint shards."""
+    rows: int
+    columns: np.ndarray
+    levels: np.ndarray
+    """Per column: 0 for numbers, or how many codes there are."""
+
+
+async def draw(
+    dataset: Dataset, budget: int, every_row: bool = False, like: Dataset | None = None
+) -> Samples:
+    """Sample every readable column. `like` is the dataset whose levels give the codes, if not this one."""
+    view: View = dataset.view()
+    common = tuple((await levels((like or dataset).view()))["common"])
+    shards = ceil(dataset.rows / budget) if every_row else 1
+    taken = quotas(dataset.plan.sizes, dataset.rows if every_row else budget)
+    held = await gather(*(scan(Draw(taken, shard, shards, common), view) for shard in range(shards)))
+    codes = np.zeros(len(view), np.int64)
+    codes[view.categorical] = [len(each) + 1 for each in common]
+    return Samples(held, sum(taken), view.columns, codes)

@@ -1,0 +1,73 @@
+"""Folds and the rows set aside, as sets of slices."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dfs.errors import InputError
+from dfs.table.dataset import View
+
+Slices = tuple[int, ...]
+_FIFTH = 5
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Slices
+    inner: Slices
+    """Kept from training, for early stopping and for importance during elimination."""
+    test: Slices
+    """Empty where the rows to score are in a holdout table."""
+
+    @property
+    def learning(self) -> Slices:
+        return tuple(sorted(self.train + self.inner))
+
+    def without_inner(self) -> "Split":
+        return replace(self, train=self.learning, inner=())
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Cuts a view's slices. Under `--time` they are periods, and the past always predicts the future."""
+
+    slices: Slices
+    timed: bool
+    unit: str
+
+    @classmethod
+    def of(cls, view: View) -> "Splitter":
+        roles = view.dataset.plan.roles
+        unit = "distinct times" if roles.time else "groups" if roles.group else "rows"
+        if unit == "rows" and view.dataset.plan.classes:
+            unit = "rows in the largest class"
+        return cls(tuple(np.flatnonzero(view.slices.repeats).tolist()), roles.time is not None, unit)
+
+    def set_aside(self, elsewhere: bool) -> tuple[Split, "Splitter"]:
+        """The split that scores on untouched rows, a fifth or another table's, and a splitter of the rest."""
+        self._require(2 if elsewhere else 3, "Setting rows aside", "")
+        rest, aside = (self.slices, ()) if elsewhere else self._fifth(self.slices)
+        return Split(*self._fifth(rest), aside), replace(self, slices=rest)
+
+    def folds(self, count: int) -> list[Split]:
+        self._require(
+            max(count + 2 * self.timed, 4), f"Cross-validation with {count} folds", ", or fewer --folds"
+        )
+        if self.timed:
+            first = max(2, len(self.slices) // (count + 1))
+            tests = [tuple(chunk.tolist()) for chunk in np.array_split(self.slices[first:], count)]
+            return [Split(*self._fifth(self.slices[: self.slices.index(test[0])]), test) for test in tests]
+        tests = [self.slices[fold::count] for fold in range(count)]
+        return [Split(*self._fifth(tuple(s for s in self.slices if s not in test)), test) for test in tests]
+
+    def _fifth(self, slices: Slices) -> tuple[Slices, Slices]:
+        # A class of few rows fills the first slices only, so the fifth is taken evenly from the second on.
+        fifth = slices[-max(1, round(len(slices) / _FIFTH)) :] if self.timed else slices[1::_FIFTH]
+        return tuple(each for each in slices if each not in fifth), fifth
+
+    def _require(self, least: int, work: str, otherwise: str) -> None:
+        if len(self.slices) < least:
+            raise InputError(
+                f"{work} needs {least} slices of the table, and its {self.unit} leave {len(self.slices)}. "
+                f"Use more data{otherwise}, or a statistical method with --k."
+            )

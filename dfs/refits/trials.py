@@ -1,0 +1,104 @@
+"""A trial: fit on some columns of a split's training rows, then score on its test rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from dfs.models import Metric, Model, Units
+from dfs.notes import Note
+from dfs.refits.splits import Split
+from dfs.table.dataset import View
+
+if TYPE_CHECKING:
+    from dfs.refits.on_moments import LinearFit
+    from dfs.refits.on_sample import Fit
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    parts: np.ndarray
+    """Scores of independent parts of the test rows: slices, where the metric allows."""
+    shares: np.ndarray
+    """Each part's share of the whole."""
+    rows_fitted: int
+    rows_scored: int
+    importance: np.ndarray | None = None
+    """Per unit."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """`predict_seconds`, and where they apply `per_class` and `out_of_bag`."""
+
+    @property
+    def score(self) -> float:
+        return float(self.parts @ self.shares)
+
+    @classmethod
+    def pooled(cls, trials: Sequence["Trial"]) -> "Trial":
+        """Folds or shards as one trial, in which each counts alike."""
+        importances = [trial.importance for trial in trials if trial.importance is not None]
+        return cls(
+            np.concatenate([trial.parts for trial in trials]),
+            np.concatenate([trial.shares for trial in trials]) / len(trials),
+            sum(trial.rows_fitted for trial in trials),
+            sum(trial.rows_scored for trial in trials),
+            np.mean(importances, axis=0) if importances else None,
+            trials[0].extras,
+        )
+
+    def std_error(self, against: "Trial | None" = None) -> float:
+        """Of the score or, paired, of its difference from another trial's on the same rows."""
+        parts, count = self.parts - (0 if against is None else against.parts), len(self.parts)
+        if count < 2:
+            return np.nan
+        return float(np.sqrt((self.shares**2 @ (parts - parts @ self.shares) ** 2) * count / (count - 1)))
+
+
+class Gauge(ABC):
+    """How a model method reads each unit's importance off a fit. A frozen dataclass."""
+
+    needs_rows: ClassVar[bool] = True
+    """Whether it needs rows that the model was not trained on."""
+    refits: ClassVar[bool] = False
+    """Whether each unit takes a fit, and so a job, of its own."""
+
+    @abstractmethod
+    def read(self, fit: "Fit", units: Units) -> np.ndarray: ...
+
+    def read_linear(self, fit: "LinearFit", units: Units) -> np.ndarray:
+        """The same from co-moments, with units as sets of terms. Gauges that cannot do not override it."""
+        raise NotImplementedError
+
+    @property
+    def reads_linear(self) -> bool:
+        return type(self).read_linear is not Gauge.read_linear
+
+
+class Trials(ABC):
+    """Runs trials of one model on the rows of one view."""
+
+    model: Model
+    metric: Metric
+    rows: int
+    """How many of the table's rows the trials draw on."""
+    notes: list[Note]
+    shards: int = 1
+
+    @abstractmethod
+    async def run(
+        self,
+        split: Split,
+        view: View,
+        gauge: Gauge | None = None,
+        *,
+        on_inner: bool = False,
+        rough: bool = False,
+    ) -> Trial:
+        """Fit the view's columns, or with none a constant. `gauge` reads the test rows, or the inner ones.
+
+        `rough` asks for the model's cheaper form.
+        """
+
+    def nearly_perfect(self, trial: Trial, constant: Trial) -> bool:
+        return self.metric.perfect - trial.score <= 0.02 * (self.metric.perfect - constant.score)

@@ -1,0 +1,124 @@
+"""`Ranking` and `Selection`: one record, seen from Python."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from dfs.errors import InputError, suggest
+from dfs.notes import Note
+from dfs.results.folder import RunFolder
+from dfs.results.record import Record
+from dfs.results.text import describe
+from dfs.sources import project
+
+
+class Result:
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+    @property
+    def run(self) -> dict[str, Any]:
+        """The content of `run.json`."""
+        return self.record.run
+
+    @property
+    def notes(self) -> list[Note]:
+        return [Note(note["code"], note["message"], tuple(note["columns"])) for note in self.run["notes"]]
+
+    @property
+    def details(self) -> dict[str, dict[str, Any]]:
+        """Per method, what it found besides scores: an intercept, the components kept, the rows fitted."""
+        return self.run["methods"]
+
+    @property
+    def eigenvalues(self) -> pd.DataFrame:
+        """Of `pca`: one row per component."""
+        return self._table("eigenvalues")
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """Of `pca`: one row per column, for up to 50 of the components kept."""
+        return self._table("loadings")
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows of `ranking.parquet`: one per method and candidate column, best first."""
+        return self._relabelled(self.record.ranking)
+
+    def save(
+        self, folder: Any, *, overwrite: bool = False, storage_options: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write a run folder. One that holds another run is replaced only with `overwrite`."""
+        target = RunFolder(folder, storage_options)
+        target.protect(*self.run["input"]["locations"])
+        if not target.holds(self.run["key"], overwrite):
+            target.write(self.record, self.to_html())
+
+    def to_html(self) -> str:
+        return ""
+
+    def __repr__(self) -> str:
+        return describe(self.record)
+
+    def _labelled(self, names: Any) -> list[Any]:
+        """Names as the user's frame had them, such as integers."""
+        labels = self.run["input"].get("labels", {})
+        return [
+            tuple(label) if isinstance(label := labels.get(name, name), list) else label for name in names
+        ]
+
+    def _relabelled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        relabel = self.run["input"].get("labels") and "feature" in frame
+        return frame.assign(feature=self._labelled(frame["feature"])) if relabel else frame.copy()
+
+    def _table(self, name: str) -> pd.DataFrame:
+        if name not in self.record.tables:
+            raise AttributeError(f"This run has no {name}. They come with the pca method.")
+        return self._relabelled(self.record.tables[name])
+
+
+class Ranking(Result):
+    """A score for every candidate column, by one method or several."""
+
+    def top(self, count: int = 20, method: str | None = None) -> list[Any]:
+        """The names of the best columns that have a score, by the first method unless another is named."""
+        method = next(iter(self.details)) if method is None else method
+        if method not in self.details:
+            raise InputError(f"This ranking has no method {method!r}. {suggest(method, self.details)}")
+        ranking = self.record.ranking
+        return self._labelled(
+            ranking["feature"][(ranking["method"] == method) & (ranking["status"] == "ok")][:count]
+        )
+
+
+class Selection(Ranking):
+    """The columns worth keeping, and the evidence."""
+
+    @property
+    def features(self) -> list[Any]:
+        """The selected columns, best first."""
+        return self._labelled(self.run["selected"])
+
+    @property
+    def scores(self) -> dict[str, Any] | None:
+        """The model's score on untouched rows, with `all` columns and with those `selected`, if one was fitted."""
+        return self.run.get("scores")
+
+    @property
+    def curve(self) -> pd.DataFrame | None:
+        """Elimination's cross-validated score at each size, fold by fold."""
+        return None if self.record.curve is None else self.record.curve.copy()
+
+    def transform(self, frame: Any) -> Any:
+        """The selected columns of a frame, in the same kind of frame. A Dask frame stays lazy."""
+        names = self.run["selected"]
+        return project(frame, names, dict(zip(names, self.features, strict=True)))
+
+
+def from_record(record: Record) -> Any:
+    return {"rank": Ranking, "select": Selection}[record.run["command"]](record)
+
+
+def load(folder: Any, storage_options: Mapping[str, Any] | None = None) -> Any:
+    """The result that a run folder holds."""
+    return from_record(RunFolder(folder, storage_options).read())

@@ -1,0 +1,18 @@
+"""A run as plain data: exactly what its folder holds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    run: dict[str, Any]
+    """The content of `run.json`."""
+    ranking: pd.DataFrame
+    curve: pd.DataFrame | None = None
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """Further tables by name, such as `eigenvalues`. Those of a method have a `method` column."""

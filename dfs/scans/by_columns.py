@@ -1,0 +1,83 @@
+"""A column pass: each job reads a few whole columns, so that ranks and quantiles are exact with no shuffle."""
+
+from collections.abc import Sequence
+from operator import getitem
+from typing import Any
+
+import numpy as np
+
+from dfs.engine import Job
+from dfs.scans.memory import column_blocks
+from dfs.scans.needs import Need, join_blocks, merge_tree
+from dfs.scans.summary import ColumnSummary, RowSummary
+from dfs.sources import Reader
+from dfs.table.dataset import Dataset, Subset
+from dfs.table.probes import Probes
+from dfs.table.tiles import AllRows, Block, join_rows, read_rows, read_whole
+
+_Ask = tuple[ColumnSummary | RowSummary[Any], np.ndarray, list[Subset | None]]
+
+
+def all_rows_job(dataset: Dataset) -> Job:
+    roles = dataset.plan.roles.names()
+    return Job(join_rows, [Job(read_rows, piece.narrowed(roles), cursor) for piece, cursor in dataset.pieces])
+
+
+def column_jobs(dataset: Dataset, needs: Sequence[Need]) -> list[list[tuple[np.ndarray, Job]]]:
+    """For each need, one job that gives its result for each subset or, if held, one job for each block."""
+    all_rows = all_rows_job(dataset)
+    prepared = [Job(_prepare, need.summary, all_rows, need.subsets) for need in needs]
+    measured: list[list[tuple[np.ndarray, Job]]] = [[] for _ in needs]
+    for columns in column_blocks(dataset, np.unique(np.concatenate([need.columns for need in needs]))):
+        block = Block.of(dataset, columns)
+        shares = {k: columns[np.isin(columns, need.columns, kind="table")] for k, need in enumerate(needs)}
+        asks = {k: (needs[k].summary, share, needs[k].subsets) for k, share in shares.items() if len(share)}
+        readers = [piece.narrowed(block.names) for piece, _ in dataset.pieces]
+        job = Job(
+            _scan_block,
+            readers,
+            all_rows,
+            block,
+            dataset.probes,
+            tuple(asks.values()),
+            [prepared[k] for k in asks],
+        )
+        for place, k in enumerate(asks):
+            measured[k].append((shares[k], Job(getitem, job, place)))
+    return [
+        blocks if need.summary.held else [(need.columns, _joined(need, blocks).saved_as(need.name))]
+        for need, blocks in zip(needs, measured, strict=True)
+    ]
+
+
+def _joined(need: Need, blocks: Sequence[tuple[np.ndarray, Job]]) -> Job:
+    jobs = [job for _, job in blocks]
+    if isinstance(need.summary, ColumnSummary) and need.summary.adds_up:
+        return merge_tree(jobs, _add, fan_in=2)
+    return Job(join_blocks, jobs, [columns for columns, _ in blocks])
+
+
+def _prepare(summary: Any, all_rows: AllRows, subsets: Sequence[Subset | None]) -> Any:
+    return summary.prepare(all_rows.rows, subsets) if isinstance(summary, ColumnSummary) else None
+
+
+def _scan_block(
+    readers: Sequence[Reader],
+    all_rows: AllRows,
+    block: Block,
+    probes: Probes | None,
+    asks: Sequence[_Ask],
+    prepared: Sequence[Any],
+) -> list[Any]:
+    tile, results = read_whole(readers, all_rows, block, probes), []
+    for (summary, columns, subsets), ready in zip(asks, prepared, strict=True):
+        if isinstance(summary, ColumnSummary):
+            result = summary.measure(tile.narrowed(columns), subsets, ready)
+        else:
+            result = [summary.finish(summary.summarise(tile.narrowed(columns)))]
+        results.append(result[0] if summary.held else result)
+    return results
+
+
+def _add(results: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    return [sum(parts[1:], parts[0]) for parts in zip(*results, strict=True)]

@@ -1,0 +1,130 @@
+"""A row pass: each job streams one piece, and the summaries merge in a tree."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from operator import getitem
+from typing import Any
+
+import numpy as np
+
+from dfs.engine import Job
+from dfs.scans.memory import batch_rows, row_blocks, slices_fit
+from dfs.scans.needs import Need, join_blocks, merge_tree
+from dfs.scans.summary import RowSummary
+from dfs.sources import Reader
+from dfs.table.dataset import Dataset, Subset
+from dfs.table.probes import Probes
+from dfs.table.rows import RowCursor
+from dfs.table.tiles import Block, Tile, stream_tiles
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The states that a pass keeps for one need, and how its subsets are made of them."""
+
+    summary: RowSummary[Any]
+    columns: np.ndarray
+    stratified: bool
+    of_slices: np.ndarray | None
+    """Parts × slices: how often each slice counts in each state. None for one state of all rows."""
+    recipes: np.ndarray
+    """Subsets × parts."""
+
+    @property
+    def fan_in(self) -> int:
+        """How many runs of rows are merged at once."""
+        return 8 if self.recipes.shape[1] * self.summary.state_bytes(len(self.columns)) < 1 << 22 else 2
+
+    @classmethod
+    def plan(cls, dataset: Dataset, need: Need, columns: np.ndarray) -> "Parts":
+        if need.subsets == [None]:
+            return cls(need.summary, columns, True, None, np.ones((1, 1)))
+        subsets = [subset or Subset((1,) * dataset.plan.slices) for subset in need.subsets]
+        repeats = np.array([subset.repeats for subset in subsets])
+        # Slices that every subset counts alike need only one state between them.
+        recipes, part_of = np.unique(repeats.T, axis=0, return_inverse=True)
+        wanted = np.flatnonzero(recipes.any(axis=1))
+        if slices_fit(dataset, len(wanted), len(subsets), need.summary.state_bytes(len(columns))):
+            of_slices = (part_of == wanted[:, None]).astype(int)
+            return cls(need.summary, columns, subsets[0].stratified, of_slices, recipes[wanted].T)
+        return cls(need.summary, columns, subsets[0].stratified, repeats, np.eye(len(subsets)))
+
+    def split(self, tile: Tile) -> Iterator[Tile | None]:
+        tile = tile.narrowed(self.columns)
+        if self.of_slices is None:
+            yield tile
+            return
+        slices = tile.rows.slices(self.stratified)
+        order = np.argsort(slices, kind="stable")
+        members = np.split(order, np.bincount(slices, minlength=self.of_slices.shape[1]).cumsum())
+        for repeats in self.of_slices:
+            chosen = np.concatenate([members[each] for each in np.flatnonzero(repeats)])
+            yield tile.taken(chosen, repeats[slices[chosen]]) if len(chosen) else None
+
+
+def row_jobs(dataset: Dataset, needs: Sequence[Need]) -> list[Job]:
+    """For each need, the job that gives its result for each of its subsets."""
+    columns = np.unique(np.concatenate([need.columns for need in needs]))
+    finished: list[list[tuple[np.ndarray, Job]]] = [[] for _ in needs]
+    for block_columns in row_blocks(dataset, needs, columns):
+        block = Block.of(dataset, block_columns)
+        shares = {
+            k: np.intersect1d(need.columns, block_columns, assume_unique=True) for k, need in enumerate(needs)
+        }
+        plans = {
+            k: Parts.plan(dataset, needs[k], share)
+            for k, share in shares.items()
+            if len(share) or not len(needs[k].columns)
+        }
+        parts = tuple(plans.values())
+        batch = batch_rows(
+            dataset,
+            len(block_columns),
+            max(plan.recipes.shape[1] for plan in parts),
+            max(plan.summary.row_bytes() for plan in parts),
+        )
+        names = [*block.names, *dataset.plan.roles.names()]
+        leaves = [
+            Job(_scan_piece, piece.narrowed(names), cursor, block, dataset.probes, batch, parts)
+            for piece, cursor in dataset.pieces
+        ]
+        for place, (k, plan) in enumerate(plans.items()):
+            root = merge_tree(
+                [Job(getitem, leaf, place) for leaf in leaves], _merge, plan.summary, fan_in=plan.fan_in
+            )
+            finished[k].append((plan.columns, Job(_finish, root, plan)))
+    return [
+        blocks[0][1]
+        if len(blocks) == 1
+        else Job(join_blocks, [job for _, job in blocks], [each for each, _ in blocks])
+        for blocks in finished
+    ]
+
+
+def _scan_piece(
+    reader: Reader, cursor: RowCursor, block: Block, probes: Probes | None, batch: int, plans: Sequence[Parts]
+) -> list[list[Any]]:
+    pending: list[list[list[Any]]] = [[] for _ in plans]
+    for tile in stream_tiles(reader, cursor, block, probes, batch):
+        for plan, states in zip(plans, pending, strict=True):
+            states.append([part and plan.summary.summarise(part) for part in plan.split(tile)])
+            if len(states) == plan.fan_in:
+                states[:] = [_merge(states, plan.summary)]
+    return [_merge(states, plan.summary) for plan, states in zip(plans, pending, strict=True)]
+
+
+def _merge(runs: Sequence[Sequence[Any]], summary: RowSummary[Any]) -> list[Any]:
+    """Part by part, the states of consecutive runs of rows. None stands for no rows."""
+    return [_combine(summary, states, np.ones(len(states))) for states in zip(*runs, strict=True)]
+
+
+def _combine(summary: RowSummary[Any], states: Sequence[Any], repeats: np.ndarray) -> Any:
+    real = [k for k, state in enumerate(states) if state is not None and repeats[k]]
+    if len(real) == 1 and repeats[real[0]] == 1:
+        return states[real[0]]
+    return summary.merge([states[k] for k in real], repeats[real].astype(np.float64)) if real else None
+
+
+def _finish(states: Sequence[Any], plan: Parts) -> Any:
+    results = [plan.summary.finish(_combine(plan.summary, states, recipe)) for recipe in plan.recipes]
+    return results[0] if plan.summary.held else results

@@ -1,0 +1,20 @@
+"""What a rule decides."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dfs.methods.base import Scores
+
+
+@dataclass(eq=False)
+class Choice:
+    scores: Scores
+    selected: np.ndarray
+    """A mask over the view's columns."""
+    rule: dict[str, Any]
+    """For `run.json`: the rule's name, and where it drew the line."""
+    check: dict[str, Any] | None = None
+    """Scores on untouched rows, of all columns and of the selection."""
+    curve: list[dict[str, Any]] = field(default_factory=list)

@@ -1,0 +1,65 @@
+"""Applies a rule to a method."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dfs.errors import listing
+from dfs.methods import Method
+from dfs.methods.model_based import ModelMethod
+from dfs.notes import Note
+from dfs.refits import Fitting, Splitter, open_trials
+from dfs.scans import scan
+from dfs.selection.checking import check_on_untouched_rows
+from dfs.selection.choice import Choice
+from dfs.selection.cuts import cut
+from dfs.selection.elimination import eliminate
+from dfs.selection.paths import learning_rows
+from dfs.selection.rule import Rule
+from dfs.summaries.profile import NEARLY_ALL, Levels
+from dfs.table.dataset import View
+from dfs.table.numbers import Kind
+
+_LEAST_ROWS_FOR_UNIQUE = 100
+
+
+async def choose(method: Method, view: View, rule: Rule, fitting: Fitting) -> Choice:
+    """`method` has not been given `fitting` yet."""
+    if isinstance(method, ModelMethod):
+        fitting = method.with_fitting(fitting).fitting
+    if rule.eliminates:
+        return await eliminate(method.with_fitting(fitting), view, rule, fitting)
+    if fitting.model is None and fitting.holdout is None:
+        return await cut(method.with_fitting(fitting), view, rule)
+    return await _cut_and_check(method, view, rule, fitting)
+
+
+async def _cut_and_check(method: Method, view: View, rule: Rule, fitting: Fitting) -> Choice:
+    split, _ = Splitter.of(view).set_aside(elsewhere=fitting.holdout is not None)
+    ranked_on = learning_rows(view, split) if split.test else view
+    choice = await cut(method.with_fitting(replace(fitting, holdout=None)), ranked_on, rule)
+    trials = await open_trials(view, fitting, [split])
+    choice.check = await check_on_untouched_rows(trials, view, choice.selected, fitting, split)
+    choice.scores.notes += trials.notes
+    if split.test:
+        message = "The ranking uses four fifths of the rows. The rest are set aside to score the model before and after."
+        choice.scores.notes.append(Note("rows_set_aside", message))
+    return choice
+
+
+async def doubts_about(selection: View) -> list[Note]:
+    """Notes on selected columns that often stand for a row's identity or age rather than for its nature."""
+    dataset, notes = selection.dataset, []
+    kinds = dataset.columns.kinds[selection.columns]
+    if (dates := selection.narrowed(kinds == Kind.DATE).names) and dataset.plan.roles.time is None:
+        message = f"Dates are selected ({listing(dates)}), and future rows will lie beyond them. --time tests on the future."
+        notes.append(Note("date_selected", message, dates))
+    integers = selection.narrowed((kinds == Kind.INTEGER) & ~selection.categorical)
+    if len(integers) and dataset.rows >= _LEAST_ROWS_FOR_UNIQUE:
+        found = await scan(Levels(), integers)
+        if names := integers.narrowed(
+            found["distinct"] >= NEARLY_ALL * np.maximum(found["present"], 1)
+        ).names:
+            message = f"Nearly every row has its own value of {listing(names)}. If that is an id, leave it out with --exclude."
+            notes.append(Note("possible_identifier", message, names))
+    return notes

@@ -1,0 +1,119 @@
+"""Automatic elimination: the smallest set of columns that predicts as well as any."""
+
+from typing import Any
+
+import numpy as np
+
+from dfs.methods.base import Method, Scores, assess
+from dfs.methods.model_based import ModelMethod, find_leak
+from dfs.notes import Note
+from dfs.refits import Fitting, Split, Splitter, Trial, Trials, open_trials
+from dfs.scans import gather
+from dfs.selection.checking import check_on_untouched_rows
+from dfs.selection.choice import Choice
+from dfs.selection.paths import ROUGH_ABOVE, Path, Round, is_rough, learning_rows
+from dfs.selection.rule import Rule
+from dfs.selection.sizing import Sizing
+from dfs.summaries.profile import statuses
+from dfs.table.dataset import View
+
+_MOST_PICKS = 500
+
+
+async def eliminate(method: Method, view: View, rule: Rule, fitting: Fitting) -> Choice:
+    final, rest = Splitter.of(view).set_aside(elsewhere=fitting.holdout is not None)
+    folds = rest.folds(fitting.fold_count(view.dataset))
+    method = method.needing(min(len(view), _MOST_PICKS))
+    gauge = method.gauge if isinstance(method, ModelMethod) else None
+    trials, (first, *of_folds) = await gather(
+        open_trials(view, fitting, [final, *folds], gauge),
+        gather(*(_first_scores(method, view, split) for split in (final, *folds))),
+    )
+    first.notes += trials.notes + (method.notes(trials) if isinstance(method, ModelMethod) else [])
+    running = (first.status == "ok") | (view.always_kept & (await statuses(view) == "ok"))
+    if not running.any():
+        return Choice(first, view.always_kept, {"name": "elimination"})
+
+    start, paths = view.narrowed(running), [Path(method, trials, split) for split in (final, *folds)]
+    await gather(
+        *(
+            path.start(start, scores.narrowed(running))
+            for path, scores in zip(paths, (first, *of_folds), strict=True)
+        )
+    )
+    constant = Trial.pooled(await gather(*(trials.run(split, start.nothing()) for split in folds)))
+    smallest = max(1, len(np.unique(start.unit_numbers()[start.always_kept])))
+    sizing = Sizing(
+        rule, paths[1:], paths[0], constant, trials.metric.perfect, smallest, view.dataset.engine.log
+    )
+    size = await sizing.choose()
+
+    last = paths[0].rounds[size]
+    selected = (np.isin(view.columns, last.view.columns) & sizing.beats_constant()) | view.always_kept
+    scores = _by_survival(first, view, last, selected)
+    scores.notes += await _notes(sizing, trials, folds[-1], start, last)
+    check = await check_on_untouched_rows(trials, view, selected, fitting, final, last.history())
+    return Choice(scores, selected, _describe(sizing, size), check, _curve(sizing, trials))
+
+
+async def _first_scores(method: Method, view: View, split: Split) -> Scores:
+    if isinstance(method, ModelMethod):  # Its first scores come with the first fit.
+        return Scores(np.full(len(view), np.nan), status=await statuses(view))
+    return await assess(method, learning_rows(view, split))
+
+
+def _by_survival(first: Scores, view: View, last: Round, selected: np.ndarray) -> Scores:
+    """Each column's figures from the last round that it was in. Those that lasted longer come first."""
+    scores = first.narrowed(np.arange(len(view)))
+    dropped_at, places = np.full(len(view), np.nan), np.full(len(view), np.nan)
+    for each in last.history():
+        present = np.searchsorted(view.columns, each.view.columns)
+        scores.score[present] = each.scores.score
+        for name, values in each.scores.fields.items():
+            scores.fields[name][present] = values
+        places[present] = np.argsort(each.scores.order()) + len(view) * len(present)
+        dropped_at[present] = len(each.view.units())
+    scores.places, scores.fields["dropped_at_size"] = places, np.where(selected, np.nan, dropped_at)
+    return scores
+
+
+async def _notes(sizing: Sizing, trials: Trials, fold: Split, start: View, last: Round) -> list[Note]:
+    notes = await find_leak(
+        trials, fold, last.view, last.scores.order(), sizing.folds[-1].rounds[sizing.best].trial
+    )
+    if is_rough(trials, start):
+        message = f"Rounds of over {ROUGH_ABOVE:,} columns used a cheaper form of the model."
+        notes.append(Note("cheaper_model", message))
+    if not sizing.beats_constant():
+        message = "No set of columns beats a constant prediction by two standard errors, so none is selected."
+        notes.append(Note("no_signal", message))
+    return notes
+
+
+def _describe(sizing: Sizing, size: int) -> dict[str, Any]:
+    return {
+        "name": "elimination",
+        "against": sizing.rule.against or "best",
+        "size": size if sizing.beats_constant() else 0,
+        "score": sizing.curve[size].score,
+        "best_size": sizing.best,
+        "best_score": sizing.curve[sizing.best].score,
+        "constant_score": sizing.constant.score,
+        "tolerance": sizing.tolerance(size, sizing.best),
+        "folds": len(sizing.folds),
+        "rounds": len(sizing.curve),
+    }
+
+
+def _curve(sizing: Sizing, trials: Trials) -> list[dict[str, Any]]:
+    return [
+        {
+            "model": trials.model.name + " (cheaper)" * is_rough(trials, path.rounds[size].view),
+            "metric": trials.metric.name,
+            "size": size,
+            "fold": fold,
+            "score": path.rounds[size].trial.score,
+        }
+        for size in sorted(sizing.curve, reverse=True)
+        for fold, path in enumerate(sizing.folds)
+    ]

@@ -1,0 +1,40 @@
+"""How alike the selected columns are, for the heat map."""
+
+from typing import Any
+
+import numpy as np
+
+from dfs.engine import Job
+from dfs.kernels.association import associate
+from dfs.kernels.binning import Quantiles, bin_columns
+from dfs.methods.counts import cramers_v
+from dfs.refits.sampling import Drawn, draw
+from dfs.scans import compute
+from dfs.summaries.pairs import rank_correlations
+from dfs.table.dataset import View
+
+MOST_COLUMNS = 30
+_MOST_ROWS = 20_000
+
+
+async def redundancy(view: View) -> dict[str, Any]:
+    """One row for each ordered pair: |Spearman|, or Cramér's V where either column is categorical."""
+    samples = await draw(view, _MOST_ROWS)
+    [alike] = await compute([Job(_associations, samples.held[0], view.categorical)], "Comparing columns")
+    names = np.array(view.names, object)
+    pairs = {"feature": names.repeat(len(names)), "other": np.tile(names, len(names))}
+    return pairs | {"association": alike.ravel(), "rows": samples.rows}
+
+
+def _associations(drawn: Drawn, categorical: np.ndarray) -> np.ndarray:
+    alike, weights = np.abs(rank_correlations(drawn.values, drawn.weights)), drawn.weights
+    if categorical.any():
+        binned = bin_columns(drawn.values, categorical, weights, Quantiles.plan(len(weights)))
+        every, evidence = np.arange(len(alike)), np.full(len(alike), weights.sum() / (weights @ weights))
+        for j in np.flatnonzero(categorical):
+            counts = associate(
+                binned.codes, binned.sizes, every, binned.codes[j].astype(np.uint16), weights, evidence
+            )
+            alike[j] = alike[:, j] = cramers_v(counts, evidence)
+    np.fill_diagonal(alike, 1.0)
+    return alike.clip(0, 1)

@@ -1,0 +1,85 @@
+"""Each column's count table against the target, reduced on the worker to a few numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dfs.errors import listing
+from dfs.kernels.association import ASSOCIATION, associate
+from dfs.kernels.binning import MOST_LEVELS, Binned, Quantiles, bin_columns
+from dfs.notes import Note
+from dfs.scans import ColumnSummary, scan
+from dfs.summaries.evidence import column_evidence, quantiles_for, target_codes
+from dfs.table.dataset import Evidence, Subset, View, repeat_share
+from dfs.table.rows import Rows
+from dfs.table.tiles import Tile, subset_weights
+
+COUNTS = np.dtype([*ASSOCIATION.descr, ("pooled", bool)])
+
+
+@dataclass(frozen=True)
+class CountTables(ColumnSummary):
+    quantiles: Quantiles
+    evidence: np.ndarray = field(compare=False, repr=False)
+    """Per column of the dataset: the independent rows that one unit of weight is worth."""
+    label = "Binning columns"
+
+    def prepare(self, rows: Rows, subsets: Sequence[Subset | None]) -> np.ndarray:
+        return target_codes(rows, self.quantiles)
+
+    def measure(self, tile: Tile, subsets: Sequence[Subset | None], prepared: np.ndarray) -> list[np.ndarray]:
+        return self.count(self.bin(tile), tile, subsets, prepared)
+
+    def bin(self, tile: Tile) -> Binned:
+        return bin_columns(tile.ordered, tile.categorical, tile.rows.weights, self.quantiles)
+
+    def count(
+        self, binned: Binned, tile: Tile, subsets: Sequence[Subset | None], target: np.ndarray
+    ) -> list[np.ndarray]:
+        results, every = [], np.arange(len(tile.columns))
+        for subset in subsets:
+            evidence = self.evidence[tile.columns] * repeat_share(subset)
+            records = np.empty(len(every), COUNTS)
+            found = associate(
+                binned.codes, binned.sizes, every, target, subset_weights(tile.rows, subset), evidence
+            )
+            records[list(ASSOCIATION.names or ())], records["pooled"] = found, binned.pooled
+            results.append(records)
+        return results
+
+
+async def plan_count_tables(view: View, bins: int | None) -> tuple[CountTables, Evidence]:
+    """The summary for a view, and its columns' evidence."""
+    dataset, evidence = view.dataset, await column_evidence(view)
+    per_column = np.zeros(len(dataset.columns))
+    whole = dataset.view()
+    per_column[whole.columns] = (await column_evidence(whole)).typical
+    return CountTables(quantiles_for(dataset, bins), per_column), evidence
+
+
+async def count_tables(view: View, bins: int | None) -> tuple[np.ndarray, Evidence]:
+    summary, evidence = await plan_count_tables(view, bins)
+    return await scan(summary, view), evidence
+
+
+def adjusted_information(counts: np.ndarray, adjust: bool = True) -> np.ndarray:
+    return np.maximum(counts["information"] - counts["chance"], 0.0) if adjust else counts["information"]
+
+
+def independence_p_values(counts: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """The G test. Sparse tables give a larger G by chance than their degrees of freedom say, so allow that."""
+    from scipy.special import chdtrc
+
+    freedom = (counts["bins"] - 1) * (counts["other_bins"] - 1)
+    by_chance = 2 * counts["weight"] * evidence.typical * counts["chance"]
+    statistic = 2 * counts["weight"] * evidence.worst * counts["information"]
+    return np.where(freedom > 0, chdtrc(np.maximum(np.maximum(freedom, by_chance), 1), statistic), 1.0)
+
+
+def pooling_notes(view: View, pooled: np.ndarray) -> list[Note]:
+    names = view.narrowed(pooled & (view.columns < view.dataset.real_columns)).names
+    message = (
+        f"Rare levels of {listing(names)} are pooled: those under 5 rows or past the commonest {MOST_LEVELS}."
+    )
+    return [Note("pooled_levels", message, names)] if names else []

@@ -1,0 +1,88 @@
+"""How many independent rows stand behind each column's score, when rows come in groups or periods.
+
+A column and a target that both stay the same within each customer offer one row of evidence a customer.
+If either varies freely, every row counts. Design effects measure where between the two a column lies.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.kernels.association import design_effects
+from dfs.kernels.binning import Binned, Quantiles, bin_columns
+from dfs.scans import ColumnSummary, scan
+from dfs.table.dataset import Dataset, Evidence, Subset, View
+from dfs.table.rows import Rows
+from dfs.table.tiles import Tile
+
+_MOST_REPEATS = 8
+
+
+def quantiles_for(dataset: Dataset, bins: int | None) -> Quantiles:
+    # Small whole weights are repeated rows, and must bin alike. Survey weights in the thousands are not.
+    return Quantiles.plan(min(dataset.weight, _MOST_REPEATS * dataset.rows), bins)
+
+
+def target_codes(rows: Rows, quantiles: Quantiles) -> np.ndarray:
+    if rows.plan.classes:
+        return rows.target.astype(np.uint16)
+    return (
+        bin_columns(rows.target[None], np.zeros(1, bool), rows.weights, quantiles).codes[0].astype(np.uint16)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Clusters:
+    order: np.ndarray
+    ends: np.ndarray
+    weights: np.ndarray
+    largest: float
+    """The design effect of a column that is fixed within every cluster."""
+    of_target: np.ndarray
+
+    @classmethod
+    def of(cls, keys: np.ndarray, rows: Rows, target: np.ndarray) -> "_Clusters":
+        order, weights = (
+            np.argsort(keys, kind="stable"),
+            np.ones(len(rows)) if rows.weights is None else rows.weights,
+        )
+        ends = np.append(np.flatnonzero(np.diff(keys[order])) + 1, len(keys))
+        totals = np.add.reduceat(weights[order], np.append(0, ends[:-1]))
+        of_target = design_effects(target[None], np.array([int(target.max()) + 1]), order, ends, weights)[0]
+        return cls(order, ends, weights, totals @ totals / (weights @ weights), of_target)
+
+    def effects(self, binned: Binned) -> np.ndarray:
+        of_columns = design_effects(binned.codes, binned.sizes, self.order, self.ends, self.weights)
+        # Moulton's product of the two correlations within clusters, and the bound that holds however they align.
+        typical = 1 + (of_columns[:, 0] - 1) * min((self.of_target[0] - 1) / max(self.largest - 1, 1e-12), 1)
+        worst = np.minimum(of_columns.max(axis=1), self.of_target.max())
+        return np.column_stack([typical, np.maximum(typical, worst)])
+
+
+@dataclass(frozen=True)
+class DesignEffects(ColumnSummary):
+    """Columns × (typical, worst): how many rows are worth one."""
+
+    quantiles: Quantiles
+    label = "Measuring groups"
+    remembered = True
+
+    def prepare(self, rows: Rows, subsets: Sequence[Subset | None]) -> list[_Clusters]:
+        target = target_codes(rows, self.quantiles)
+        return [_Clusters.of(keys, rows, target) for keys in (rows.groups, rows.periods) if keys is not None]
+
+    def measure(
+        self, tile: Tile, subsets: Sequence[Subset | None], prepared: list[_Clusters]
+    ) -> list[np.ndarray]:
+        binned = bin_columns(tile.ordered, tile.categorical, tile.rows.weights, self.quantiles)
+        return [np.max([clusters.effects(binned) for clusters in prepared], axis=0)]
+
+
+async def column_evidence(view: View) -> Evidence:
+    """Per column of the view, the independent rows that one unit of weight is worth."""
+    effects, whole = np.ones((len(view), 2)), view.dataset.view()
+    if view.dataset.clustered:
+        found = await scan(DesignEffects(quantiles_for(view.dataset, None)), whole)
+        effects = found[np.searchsorted(whole.columns, view.columns)]
+    return Evidence(view.evidence.typical / effects[:, 0], view.evidence.worst / effects[:, 1])

@@ -1,0 +1,119 @@
+"""Which columns are worth scoring at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dfs.errors import listing
+from dfs.kernels.binning import common_levels
+from dfs.kernels.moments import count_infinite
+from dfs.kernels.trends import EXACT_INTEGERS, trends
+from dfs.notes import Note
+from dfs.scans import ColumnSummary, RowSummary, gather, scan
+from dfs.table.dataset import Subset, View
+from dfs.table.numbers import Kind
+from dfs.table.tiles import Tile
+
+LEVELS = np.dtype([("common", object), ("distinct", np.int64), ("present", np.int64)])
+NEARLY_ALL = 0.95
+_LEAST_ROWS_FOR_COUNTER = 1000
+_LEAST_ROWS_FOR_KEY = 10
+
+
+@dataclass(frozen=True)
+class Trend(RowSummary[np.ndarray]):
+    label = "Profiling columns"
+    by_column = remembered = True
+
+    def summarise(self, tile: Tile) -> np.ndarray:
+        return trends(tile.ordered)
+
+    def merge(self, states: Sequence[np.ndarray], repeats: np.ndarray) -> np.ndarray:
+        runs, merged = np.stack(states), states[0].copy()
+        first, earlier_last = runs["first"][1:], runs["last"][:-1]
+        same = (first == merged["first"]) | (np.isnan(first) & np.isnan(merged["first"]))
+        rises = (first > earlier_last) | ((first == earlier_last) & (np.abs(first) >= EXACT_INTEGERS))
+        merged["last"] = states[-1]["last"]
+        merged["varies"] = runs["varies"].any(axis=0) | ~same.all(axis=0)
+        merged["counts_up"] = runs["counts_up"].all(axis=0) & rises.all(axis=0)
+        return merged
+
+
+@dataclass(frozen=True)
+class Infinities(RowSummary[np.ndarray]):
+    label = "Profiling columns"
+    by_column = remembered = True
+
+    def summarise(self, tile: Tile) -> np.ndarray:
+        return count_infinite(tile.values)
+
+    def merge(self, states: Sequence[np.ndarray], repeats: np.ndarray) -> np.ndarray:
+        return repeats @ np.stack(states)
+
+
+@dataclass(frozen=True)
+class Levels(ColumnSummary):
+    label = "Counting levels"
+    remembered = True
+
+    def measure(self, tile: Tile, subsets: Sequence[Subset | None], prepared: Any) -> list[np.ndarray]:
+        records = np.empty(len(tile.columns), LEVELS)
+        for j, column in enumerate(tile.values):
+            records[j] = (*common_levels(column, tile.rows.weights), np.count_nonzero(column == column))
+        return [records]
+
+
+async def _of_whole_table(summary: Any, view: View, categorical: bool) -> np.ndarray:
+    """A remembered summary of the view's categorical or numeric columns, whatever view first asked for it."""
+    whole = view.dataset.view()
+    whole = whole.narrowed(whole.categorical == categorical)
+    wanted = view.columns[view.categorical == categorical]
+    return (await scan(summary, whole))[np.searchsorted(whole.columns, wanted)]
+
+
+async def levels(view: View) -> np.ndarray:
+    """One `LEVELS` record for each categorical column of the view."""
+    return await _of_whole_table(Levels(), view, True) if view.categorical.any() else np.empty(0, LEVELS)
+
+
+async def statuses(view: View) -> np.ndarray:
+    """Per column: `ok`, `empty`, `constant` or `identifier`, judged on all the table's rows."""
+    status, categorical = np.full(len(view), "ok", object), view.categorical
+    status[categorical], status[~categorical] = await gather(statuses_of_labels(view), _of_numbers(view))
+    status[(status == "identifier") & view.dataset.columns.named[view.columns]] = "ok"
+    return status
+
+
+async def statuses_of_labels(view: View) -> np.ndarray:
+    found = await levels(view)
+    present, distinct = found["present"], found["distinct"]
+    constant = (distinct == 1) & (present == view.dataset.rows)
+    unique = (present >= _LEAST_ROWS_FOR_KEY) & (distinct >= NEARLY_ALL * present)
+    return np.select([present == 0, constant, unique], ["empty", "constant", "identifier"], "ok")
+
+
+async def _of_numbers(view: View) -> np.ndarray:
+    if view.categorical.all():
+        return np.empty(0, object)
+    trend, dataset = await _of_whole_table(Trend(), view, False), view.dataset
+    constant = trend["varies"] == 0
+    dates = dataset.columns.kinds[view.columns[~view.categorical]] == Kind.DATE
+    counter = (trend["counts_up"] == 1) & ~dates & (dataset.rows >= _LEAST_ROWS_FOR_COUNTER)
+    return np.select(
+        [constant & np.isnan(trend["first"]), constant, counter], ["empty", "constant", "identifier"], "ok"
+    )
+
+
+async def infinity_notes(view: View) -> list[Note]:
+    """For methods built on sums, which cannot take an infinity as an extreme."""
+    numbers = view.narrowed(~view.categorical)
+    if not len(numbers):
+        return []
+    counts = await _of_whole_table(Infinities(), view, False)
+    names = numbers.narrowed((counts > 0) & (numbers.columns < view.dataset.real_columns)).names
+    message = (
+        f"Infinite values in {listing(names)} count as missing in sums. Rank, bin and tree methods use them."
+    )
+    return [Note("infinite_values", message, names)] if names else []

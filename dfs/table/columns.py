@@ -1,0 +1,123 @@
+"""Which columns are candidates, and of what kind."""
+
+import fnmatch
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from dfs.errors import InputError, listing, suggest
+from dfs.table.numbers import Kind, kind_of
+from dfs.table.roles import Table, as_list, read_name_list
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The candidates, in table order. Everywhere else a column is its position here."""
+
+    names: list[str]
+    kinds: np.ndarray
+    categorical: np.ndarray
+    named: np.ndarray
+    """Asked for by exact name, and so never set aside as an identifier."""
+    always_kept: np.ndarray
+    sets: dict[str, np.ndarray] = field(default_factory=dict)
+    auto_sets: bool = False
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def leaders(self) -> np.ndarray:
+        """Per column: the first column of its set, or itself."""
+        leaders = np.arange(len(self))
+        for members in self.sets.values():
+            leaders[members] = members[:1]
+        return leaders
+
+    def called(self, positions: Sequence[int] | np.ndarray) -> tuple[str, ...]:
+        return tuple(self.names[position] for position in positions)
+
+    def with_copies(self, originals: np.ndarray, names: list[str]) -> "Columns":
+        """These columns and, after them, one more like each of `originals`."""
+        return replace(
+            self,
+            names=self.names + names,
+            kinds=np.concatenate([self.kinds, self.kinds[originals]]),
+            categorical=np.concatenate([self.categorical, self.categorical[originals]]),
+            named=np.pad(self.named, (0, len(names)), constant_values=True),
+            always_kept=np.pad(self.always_kept, (0, len(names))),
+        )
+
+
+def choose_columns(table: Table, schema: pa.Schema, roles: Mapping[str, str]) -> Columns:
+    """`roles` maps an option, such as `--target`, to its column."""
+    known = dict.fromkeys(schema.names)
+    wanted, wanted_like = _match(table.features, known, "--features")
+    unwanted, unwanted_like = _match(table.exclude, known, "--exclude")
+    kept, kept_like = _match(table.always_keep, known, "--always-keep")
+    for option, names in (("--features", wanted), ("--always-keep", kept)):
+        for other, taken in (("--exclude", unwanted), *((role, {name}) for role, name in roles.items())):
+            if both := sorted(names & taken):
+                raise InputError(
+                    f"{listing(both)} is given to both {option} and {other}. Remove it from one."
+                )
+    pool = wanted_like if wanted or wanted_like else known.keys()
+    chosen = ((pool - unwanted_like) | wanted | kept | kept_like) - unwanted - set(roles.values())
+    if not chosen:
+        raise InputError("No candidate column is left. Widen --features or narrow --exclude.")
+
+    types = dict(zip(known, schema.types, strict=True))
+    names = [name for name in known if name in chosen]
+    kinds = np.array([kind_of(types[name]) for name in names])
+
+    def among(*groups: set[str]) -> np.ndarray:
+        members = set().union(*groups)
+        return np.array([name in members for name in names])
+
+    categorical = among(*_match(table.categorical, known, "--categorical")) | (kinds == Kind.LABEL)
+    sets, auto_sets = _sets(table, known, names)
+    return Columns(names, kinds, categorical, among(wanted, kept), among(kept, kept_like), sets, auto_sets)
+
+
+def _match(given: object, known: Collection[str], option: str) -> tuple[set[str], set[str]]:
+    """The columns named exactly, and those matched by a pattern."""
+    exact: set[str] = set()
+    like: set[str] = set()
+    for entry in as_list(given):
+        from_file = entry.startswith("@") and entry not in known
+        for line in read_name_list(entry, option) if from_file else [entry]:
+            name = line.strip() if from_file and line not in known else line
+            if name in known:
+                exact.add(name)
+            elif matches := set(filter(re.compile(fnmatch.translate(name)).match, known)):
+                like |= matches
+            else:
+                raise InputError(f"{option} {name!r} matches no column. {suggest(name, known)}")
+    return exact, like
+
+
+def _sets(table: Table, known: Collection[str], names: list[str]) -> tuple[dict[str, np.ndarray], bool]:
+    patterns: dict[str, list[str]] = {}
+    entries = [] if isinstance(table.together, Mapping) else as_list(table.together)
+    if isinstance(table.together, Mapping):
+        patterns = {str(name): as_list(members) for name, members in table.together.items()}
+    for entry in entries:
+        name, equals, pattern = entry.partition("=")
+        if equals:
+            patterns.setdefault(name, []).append(pattern)
+        elif entry != "auto":
+            raise InputError(f"--together {entry!r}: write NAME=GLOB, as in 'colour=colour_*', or 'auto'.")
+    sets, owner = {}, {}
+    for name, given in patterns.items():
+        members = set().union(*_match(given, known, f"--together {name}"))
+        for member in sorted(members):
+            if owner.setdefault(member, name) != name:
+                raise InputError(
+                    f"--together puts {member!r} in both {owner[member]!r} and {name!r}. Choose one."
+                )
+        sets[name] = np.flatnonzero([each in members for each in names])
+    return sets, "auto" in entries

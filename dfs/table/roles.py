@@ -1,0 +1,72 @@
+"""`Table`: data, and what its columns and rows mean."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from dfs.errors import InputError, require_choice
+
+Name = str | int
+Names = Name | Sequence[Name]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Data with its roles, said once. Nothing is read until a method runs.
+
+    Column options take names, glob patterns and `@FILE` for a file of one name a line.
+    An exact name wins over a pattern.
+
+    >>> table = Table("lake/train", target="y", weight="w", group="customer", exclude=["id"])
+    """
+
+    data: Any = field(repr=False)
+    """A path, glob, URL or `example:NAME`; a Dask, pandas or Polars frame; or an Arrow table."""
+    target: Any = None
+    """A column name, or one value per row, matched by position."""
+    _: KW_ONLY
+    features: Names = ()
+    """The candidates. By default, every column that has no other role."""
+    exclude: Names = ()
+    always_keep: Names = ()
+    categorical: Names = ()
+    """Numeric columns whose values are labels. Text columns always are."""
+    together: Mapping[str, Names] | Names = ()
+    """Sets of columns to treat as one: `{"name": patterns}`, `"NAME=GLOB"` or `"auto"`."""
+    where: str | Sequence[str] = ()
+    """Row filters such as `"year >= 2020"`; a row must pass them all."""
+    task: Literal["regression", "classification"] | None = None
+    weight: Any = None
+    """A column name or one value per row, as are `group` and `time`."""
+    group: Any = None
+    time: Any = None
+    balance: Literal["weights", "downsample"] | None = None
+    storage_options: dict[str, Any] | None = field(default=None, repr=False)
+    """Passed to fsspec. Never written to a run folder."""
+
+    def __post_init__(self) -> None:
+        require_choice("--task", self.task, (None, "regression", "classification"))
+        require_choice("--balance", self.balance, (None, "weights", "downsample"))
+
+
+def is_name(role: Any) -> bool:
+    """Whether a role names a column rather than holding the values themselves."""
+    return not hasattr(role, "__len__") or isinstance(role, str | tuple)
+
+
+def as_list(names: Any) -> list[str]:
+    if names is None:
+        return []
+    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
+
+
+def read_name_list(argument: str, option: str) -> list[str]:
+    """The names in the file that `@FILE` stands for."""
+    try:
+        lines = Path(argument[1:]).read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"{option} {argument}: {error}. Give a UTF-8 file of one name a line.") from error
+    if not any(line.strip() for line in lines):
+        raise InputError(f"{option} {argument}: the file is empty. Write one column name a line.")
+    return [line for line in lines if line.strip()]

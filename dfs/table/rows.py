@@ -1,0 +1,211 @@
+"""Which rows are used and what each one means: its target, weight, group and period."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dfs.errors import InputError
+from dfs.kernels.hashing import hash_words, seeded_places
+from dfs.sources import Reader
+from dfs.table.numbers import Kind, decoded, kind_of, to_floats, to_keys
+
+SLICES = 60
+ROLE_BATCH_ROWS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Roles:
+    target: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+
+    def by_option(self) -> dict[str, str]:
+        return {f"--{role}": name for role, name in vars(self).items() if name is not None}
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(self.by_option().values()))
+
+    def usable(self, batch: pa.Table) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """Masks of the rows that have a target and of those that have weight; None where all do."""
+        has_target = has_weight = None
+        if self.target is not None:
+            target = batch[self.target]
+            target = decoded(target) if pa.types.is_dictionary(target.type) else target
+            has_target = ~pc.is_null(target, nan_is_null=True).to_numpy()
+        if self.weight is not None:
+            weights = to_floats(batch[self.weight])
+            bad = ~((weights >= 0) & (weights < np.inf))
+            if (bad if has_target is None else bad & has_target).any():
+                raise InputError(
+                    f"The weight column {self.weight!r} holds a negative, missing or infinite value. Weights "
+                    f'must be 0 or more: correct them, or leave such rows out with --where "{self.weight} >= 0".'
+                )
+            has_weight = weights > 0
+        return _unless_all(has_target), _unless_all(has_weight)
+
+    def group_keys(self, batch: pa.Table, seed: int) -> np.ndarray:
+        """A seeded hash of each row's group. Rows without one form a group of their own."""
+        keys = to_keys(batch[self.group])
+        return hash_words(np.where(np.isnan(keys), -np.inf, keys).view(np.int64), seed)
+
+    def times(self, batch: pa.Table) -> np.ndarray:
+        column = decoded(batch[self.time])
+        try:
+            times = to_floats(
+                column.cast(pa.timestamp("us")) if kind_of(column.type) == Kind.LABEL else column
+            )
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InputError(
+                f"--time {self.time!r} needs numbers, dates or text such as 2024-01-31 ({error})."
+            ) from error
+        if np.isnan(times).any():
+            raise InputError(
+                f'--time {self.time!r} has missing values. Leave those rows out with --where "{self.time} is not null".'
+            )
+        return times
+
+
+def _unless_all(mask: np.ndarray | None) -> np.ndarray | None:
+    return None if mask is None or mask.all() else mask
+
+
+def both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    return second if first is None else first if second is None else first & second
+
+
+@dataclass(frozen=True, eq=False)
+class RowPlan:
+    """What a job must know of the whole table to give any piece's rows their meaning."""
+
+    roles: Roles
+    seed: int
+    labels: pa.Array | None
+    """The classes in rising order, or None for regression."""
+    sizes: np.ndarray
+    """Rows used, per class; a regression has one such stratum."""
+    infinite_targets: bool = False
+    slices: int = SLICES
+    weight_factors: np.ndarray | None = None
+    """Per class."""
+    downsampled_from: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    """Every group's key, in rising order, where there are few enough to deal out evenly."""
+    time_cuts: np.ndarray | None = None
+
+    @property
+    def classes(self) -> int:
+        return 0 if self.labels is None else len(self.labels)
+
+    def encode_target(self, batch: pa.Table) -> np.ndarray:
+        if self.roles.target is None:
+            return np.zeros(len(batch))
+        column = decoded(batch[self.roles.target])
+        if self.labels is None:
+            return to_floats(column)
+        if pa.types.is_floating(column.type):
+            column = pc.add(column.cast(pa.float64()), 0.0)  # Turns −0.0 into 0.0.
+        return to_floats(pc.index_in(column, self.labels))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Consecutive rows of the table. A row's identity is its position among all the rows used."""
+
+    plan: RowPlan
+    earlier: np.ndarray
+    """How many rows of each class come before these."""
+    target: np.ndarray
+    """The number to predict, or the class from 0."""
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+    periods: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @classmethod
+    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+        arrays = [each.name for each in fields(cls)[2:] if getattr(parts[0], each.name) is not None]
+        return replace(
+            parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
+        )
+
+    @property
+    def first(self) -> int:
+        return int(self.earlier.sum())
+
+    @property
+    def strata(self) -> np.ndarray:
+        return self.target.astype(np.int32) if self.plan.classes else np.zeros(len(self), np.int32)
+
+    @cached_property
+    def places_in_class(self) -> np.ndarray:
+        """Each row's place in a seeded order of its class."""
+        return seeded_places(self.strata, self.earlier, self.plan.sizes, self.plan.seed)
+
+    def places(self, seed: int) -> np.ndarray:
+        """Each row's place in a seeded order of the whole table."""
+        one_stratum = np.zeros(len(self), np.int32)
+        return seeded_places(one_stratum, np.array([self.first]), self.plan.sizes.sum(keepdims=True), seed)
+
+    def slices(self, stratified: bool) -> np.ndarray:
+        """Each row's slice. Time outranks group, which outranks stratification."""
+        if self.periods is not None:
+            return self.periods
+        if self.groups is not None:
+            places = (
+                self.groups if self.plan.groups is None else np.searchsorted(self.plan.groups, self.groups)
+            )
+        else:
+            places = self.places_in_class if stratified else self.places(self.plan.seed + 1)
+        return (places % self.plan.slices).astype(np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class RowCursor:
+    """A place in the table: how many rows of each class come before it."""
+
+    plan: RowPlan
+    earlier: np.ndarray
+    earlier_before_sampling: np.ndarray
+
+    def walk(
+        self, reader: Reader, columns: Sequence[str] = (), batch_rows: int = ROLE_BATCH_ROWS
+    ) -> Iterator[tuple[pa.Table, np.ndarray | None, Rows]]:
+        """Each batch of the piece that starts here: `columns` then the role columns, with the mask of its
+        rows that are used, or None if all are, and those rows."""
+        plan, earlier, before_sampling = self.plan, self.earlier, self.earlier_before_sampling
+        roles = plan.roles.names()
+        for batch in reader.read([*columns, *roles], batch_rows):
+            described = batch.select(range(len(columns), batch.num_columns))
+            used = both(*plan.roles.usable(described))
+            if plan.downsampled_from is not None:
+                used = np.ones(len(batch), bool) if used is None else used
+                strata = plan.encode_target(described.filter(used)).astype(np.int32)
+                places = seeded_places(strata, before_sampling, plan.downsampled_from, plan.seed + 2)
+                before_sampling = before_sampling + np.bincount(strata, minlength=plan.classes)
+                used[used] = places < plan.downsampled_from.min()
+            rows = _describe(described if used is None else described.filter(used), plan, earlier)
+            earlier = earlier + (
+                np.bincount(rows.strata, minlength=plan.classes) if plan.classes else len(rows)
+            )
+            yield batch, used, rows
+
+
+def _describe(batch: pa.Table, plan: RowPlan, earlier: np.ndarray) -> Rows:
+    roles, target, periods = plan.roles, plan.encode_target(batch), None
+    weights = None if roles.weight is None else to_floats(batch[roles.weight])
+    if plan.weight_factors is not None:
+        factors = plan.weight_factors[
+            target.astype(np.intp) if plan.classes else np.zeros(len(target), np.intp)
+        ]
+        weights = factors if weights is None else weights * factors
+    if plan.time_cuts is not None:
+        periods = np.searchsorted(plan.time_cuts, roles.times(batch), side="right").astype(np.uint8)
+    groups = None if roles.group is None else roles.group_keys(batch, plan.seed)
+    return Rows(plan, earlier, target, weights, groups, periods)

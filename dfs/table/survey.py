@@ -1,0 +1,127 @@
+"""The first pass, over the role columns alone: how many rows each piece holds, and of which classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dfs.sources import Reader
+from dfs.table.numbers import Kind, decoded, kind_of, to_floats
+from dfs.table.rows import ROLE_BATCH_ROWS, Roles, RowCursor, both
+
+MOST_CLASSES = 1000
+MOST_INFERRED_CLASSES = 20
+MOST_DEALT_GROUPS = 2048
+_TIMES_FOR_CUTS = 100_000
+
+
+@dataclass
+class Tally:
+    rows: int = 0
+    without_target: int = 0
+    without_weight: int = 0
+    infinite_targets: int = 0
+    weight: float = 0.0
+    weight_squares: float = 0.0
+    lowest: float = np.inf
+    highest: float = -np.inf
+    by_value: dict[Any, np.ndarray] | None = field(default_factory=dict)
+    """Per target value: rows, Σw and Σw². None once there are too many values for classes."""
+    groups: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    """The smallest group keys: one more than can be dealt out, at most."""
+
+    def add(self, other: "Tally", most_values: int) -> None:
+        for name in (
+            "rows",
+            "without_target",
+            "without_weight",
+            "infinite_targets",
+            "weight",
+            "weight_squares",
+        ):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.lowest, self.highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
+        self.groups = np.union1d(self.groups, other.groups)[: MOST_DEALT_GROUPS + 1]
+        if self.by_value is not None and other.by_value is not None:
+            for value, sums in other.by_value.items():
+                self.by_value[value] = self.by_value.get(value, 0) + sums
+        if other.by_value is None or len(self.by_value or ()) > most_values:
+            self.by_value = None
+
+
+def tally_piece(reader: Reader, roles: Roles, most_values: int, seed: int) -> Tally:
+    tally = Tally()
+    for batch in reader.read(roles.names(), ROLE_BATCH_ROWS):
+        has_target, has_weight = roles.usable(batch)
+        used = both(has_target, has_weight)
+        with_target = len(batch) if has_target is None else int(has_target.sum())
+        kept = batch if used is None else batch.filter(used)
+        part = _tally_rows(kept, roles, most_values if tally.by_value is not None else 0, seed)
+        part.without_target, part.without_weight = len(batch) - with_target, with_target - len(kept)
+        tally.add(part, most_values)
+    return tally
+
+
+def _tally_rows(batch: pa.Table, roles: Roles, most_values: int, seed: int) -> Tally:
+    tally = Tally(rows=len(batch), weight=len(batch), weight_squares=len(batch))
+    if not len(batch):
+        return tally
+    weights = None if roles.weight is None else to_floats(batch[roles.weight])
+    if weights is not None:
+        tally.weight, tally.weight_squares = weights.sum(), weights @ weights
+    if roles.group is not None:
+        tally.groups = np.unique(roles.group_keys(batch, seed))[: MOST_DEALT_GROUPS + 1]
+    if roles.target is not None:
+        target = decoded(batch[roles.target])
+        tally.by_value = _by_value(target, weights, most_values)
+        if kind_of(target.type) != Kind.LABEL:
+            values = to_floats(target)
+            tally.lowest, tally.highest = values.min(), values.max()
+            tally.infinite_targets = int(np.isinf(values).sum())
+    return tally
+
+
+def _by_value(target: pa.ChunkedArray, weights: np.ndarray | None, most: int) -> dict[Any, np.ndarray] | None:
+    if pa.types.is_floating(target.type):
+        target = pc.add(target.cast(pa.float64()), 0.0)
+    # A glance spares hashing every value of a continuous target.
+    if len(target[: 4 * most + 1].unique()) > most:
+        return None
+    encoded = target.combine_chunks().dictionary_encode()
+    if len(encoded.dictionary) > most:
+        return None
+    which = encoded.indices.to_numpy()
+    counts = np.bincount(which).astype(np.float64)
+    sums = (
+        [counts, counts] if weights is None else [np.bincount(which, weights), np.bincount(which, weights**2)]
+    )
+    return dict(zip(encoded.dictionary.to_pylist(), np.column_stack([counts, *sums]), strict=True))
+
+
+def tally_downsampled(reader: Reader, cursor: RowCursor) -> np.ndarray:
+    """Per class, the rows, Σw and Σw² that downsampling leaves of a piece."""
+    classes = cursor.plan.classes
+    sums = np.zeros((classes, 3))
+    for _, _, rows in cursor.walk(reader):
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        sums += np.column_stack([np.bincount(rows.strata, weights**power, classes) for power in range(3)])
+    return sums
+
+
+def spaced_times(reader: Reader, cursor: RowCursor) -> np.ndarray:
+    """The times of a seeded sample of a piece's rows."""
+    found = [np.empty(0)]
+    for batch, used, rows in cursor.walk(reader):
+        times = cursor.plan.roles.times(batch if used is None else batch.filter(used))
+        found.append(times[rows.places(cursor.plan.seed) < _TIMES_FOR_CUTS])
+    return np.concatenate(found)
+
+
+def cut_times(times: Sequence[np.ndarray], slices: int) -> np.ndarray:
+    """Where each period after the first begins. Equal times share a period."""
+    ordered = np.sort(np.concatenate(times))
+    cuts = np.unique(ordered[np.arange(1, slices) * len(ordered) // slices])
+    return cuts[cuts > ordered[0]]
