@@ -29,7 +29,8 @@ class InMemory:
     def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
         table = self.table.select(columns)
         for start in range(0, len(table), batch_rows):
-            yield table.slice(start, batch_rows)
+            # Arrow does not clip the slice of a table that has no columns.
+            yield table.slice(start, min(batch_rows, len(table) - start))
 
     def __sizeof__(self) -> int:
         # Dask decides from this when to spill and which way to move data.

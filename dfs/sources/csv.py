@@ -29,6 +29,7 @@ BLOCK = 32 << 20
 """Bytes of text parsed at a time."""
 _HEAD = 256 << 10
 _NAME = re.compile(r"\.(csv|tsv|tab|psv|txt)(?:\.(gz|bz2|zst|lz4|xz|zip))?$", re.IGNORECASE)
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 _ARROW_CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 
 
@@ -143,7 +144,19 @@ def _parse(
         columns = [typed(cells[name], dialect.decimal, name in as_text) for name in names]
         table = _without_blank_rows(pa.table(columns, names=names))
         parts.append(replace(store.keep(text.origin, table, index), constants=constants))
+    if span is None or span[1] == text.file.size:
+        _refuse_totals(cells, text.origin)
     return parts
+
+
+def _refuse_totals(cells: pa.Table, origin: str) -> None:
+    """A spreadsheet's last row may sum the others, and would be an extreme value in every column."""
+    for column in cells.columns if len(cells) > 1 else ():
+        label = column[-1].as_py()
+        if label and _TOTAL.fullmatch(label) and pc.index(column, label).as_py() == len(column) - 1:
+            raise InputError(
+                f"The last row of {origin} is labelled {label!r}. Remove it, or if it is data, move it up."
+            )
 
 
 def _blocks(text: _TextFile, dialect: Dialect, span: tuple[int, int] | None) -> Iterator[pa.Table]:
@@ -178,10 +191,10 @@ def _cells(stream: Any, dialect: Dialect, schema: pa.Schema) -> Iterator[pa.Reco
         yield from csv.open_csv(
             stream,
             csv.ReadOptions(column_names=dialect.names, block_size=BLOCK + _HEAD, use_threads=False),
-            csv.ParseOptions(dialect.separator, newlines_in_values=True, invalid_row_handler=skip_if_blank),
-            csv.ConvertOptions(
-                column_types=schema, null_values=MISSING, strings_can_be_null=True
+            csv.ParseOptions(
+                delimiter=dialect.separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
             ),
+            csv.ConvertOptions(column_types=schema, null_values=MISSING, strings_can_be_null=True),
         )
     except pa.ArrowInvalid as error:
         if "Empty CSV file" not in str(error):

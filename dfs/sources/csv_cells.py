@@ -17,7 +17,10 @@ MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null",
 # Among words these may be levels, but among numbers they can only be gaps.
 _GAPS = ["-", "--", "\u2013", "\u2014", "?", ".", "None", "none", "na", "n.a.", "NaT"]
 _MOMENTS = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.timestamp("ns"))
-_RESEMBLES_NUMBER = r"^([-+(<>~$€£¥'\s]|[A-Z]{3}\s)*[.,]?\d[\d\s.,'’/:eE+-]*(%|[$€£¥)]|[A-Za-z]{1,3})?$"
+_DATE = r"\d+[-/.]\d+[-/.]\d+|\d{1,2}[ -][A-Za-z]{3,9}\.?[ -]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
+# Digits with a currency, a unit, brackets or marks that no number has.
+_DECORATED = r"([-+(<>~'\s\p{Sc}]|[A-Z]{3}\s)*[.,]?\p{Nd}[\p{Nd}\s\p{P}eE+]*(\p{Sc}|°?[A-Za-z]{1,3})?"
+_RESEMBLES_NUMBER = f"^({_DECORATED}|{_DATE})$"
 
 
 def typed(cells: pa.ChunkedArray, decimal: str, as_text: bool = False) -> pa.ChunkedArray:
@@ -79,7 +82,16 @@ def _truths(cells: pa.ChunkedArray, _: str) -> pa.ChunkedArray | None:
 
 
 def _moments(cells: pa.ChunkedArray, _: str) -> pa.ChunkedArray | None:
-    return _cast(cells, *_MOMENTS, pa.time64("us"))
+    if _all_match(cells, r"^([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6})?)?$"):
+        # Arrow parses a time of day only as part of a timestamp.
+        return (
+            pc.binary_join_element_wise("1970-01-01", cells, " ")
+            .cast(pa.timestamp("us"))
+            .cast(pa.time64("us"))
+        )
+    if _all_match(cells, r"^\d{4}/\d\d/\d\d"):
+        cells = pc.replace_substring(cells, "/", "-")
+    return _cast(cells, *_MOMENTS)
 
 
 @dataclass
@@ -114,7 +126,7 @@ def doubt(name: str, resemblance: Resemblance) -> Note | None:
     if resemblance.cells[True] <= resemblance.cells[False]:
         return None
     culprit = resemblance.examples[max(resemblance.examples)]
-    is_date = re.match(r"\d+([-/.])\d+\1\d+", culprit)
+    is_date = re.match(_DATE, culprit)
     what, form = (
         ("dates", "as 2024-01-31") if is_date else ("numbers", "plainly and leave missing ones empty")
     )

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 from dfs.errors import InputError
 from dfs.sources.unifying import check_unique
@@ -79,16 +80,23 @@ def _regularity(rows: list[tuple[int, list[str]]]) -> int:
 
 
 def _header_index(rows: list[list[str]]) -> int:
-    """A title or a note fills few of the cells that the rows below it do."""
     width = _usual_width(rows)
     in_use = len({place for cells in rows for place, cell in enumerate(cells) if cell})
-    for index, cells in enumerate(rows[:-1]):
+    for index, (cells, below) in enumerate(pairwise(rows)):
         filled = sum(map(bool, cells))
-        is_index_and_one = len(cells) == width == 2 and not cells[0]
-        is_comment = cells[0].startswith("#") and len(cells) != width
-        if (2 * filled > min(width, in_use) and not is_comment) or is_index_and_one:
+        # A title or a note fills few of the cells that the rows below it do.
+        is_full = 2 * filled > min(width, in_use)
+        if len(cells) != width:
+            is_header = is_full and any(map(_NUMBER.fullmatch, below))  # And the parser will refuse it.
+        else:
+            is_header = is_full or (width == 2 and not cells[0]) or (filled > 1 and _is_mostly_numbers(below))
+        if is_header:
             return index
     return 0
+
+
+def _is_mostly_numbers(cells: list[str]) -> bool:
+    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _check_header(header: list[str], origin: str) -> None:
@@ -97,7 +105,7 @@ def _check_header(header: list[str], origin: str) -> None:
     values = [float(cell.replace(",", ".")) for cell in numbers]
     is_series = len(values) > 2 and sorted(set(values)) in (values, values[::-1])
     is_count = numbers == [str(number) for number in range(len(numbers))]
-    if 2 * len(numbers) > len(header) and not (is_series or is_count):
+    if _is_mostly_numbers(header) and not (is_series or is_count):
         raise InputError(
             f"{origin} seems to have no header: it starts with {header[:5]}. Add a row of names."
         )

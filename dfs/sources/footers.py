@@ -30,9 +30,9 @@ class Layout:
 
     @classmethod
     def of(cls, stored: pa.Schema, ignored: Collection[str], origin: str) -> "Layout":
-        flat = flat_schema(stored)
-        check_unique(flat.names, origin)
         leaves = Leaves.of(stored)
+        flat = stored if leaves.is_flat else flat_schema(stored)
+        check_unique(flat.names, origin)
         index = _index_columns(stored)
         unnamed = {name for name in index if re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)}
         named = tuple(name for name in index if name not in unnamed and name in leaves.by_name)

@@ -70,7 +70,7 @@ def to_table(frame: Any, origin: str) -> pa.Table:
     if library == "pandas":
         names = [str(label) for label in frame.columns]
         check_unique(names, origin)
-        columns = [column for _, column in frame.items()]
+        columns = _pandas_columns(frame)
     elif library == "numpy":
         names = position_names(frame.shape[1])
         columns = list(frame.T if np.ma.isMaskedArray(frame) else np.asarray(frame, order="F").T)
@@ -79,18 +79,30 @@ def to_table(frame: Any, origin: str) -> pa.Table:
     return pa.table([to_column(*each, origin) for each in zip(names, columns, strict=True)], names=names)
 
 
+def _pandas_columns(frame: Any) -> list[Any]:
+    kinds = set(frame.dtypes)
+    if len(kinds) == 1 and _is_plain_number(kinds.pop()):
+        # Making a Series of each column would be most of the work for a wide frame.
+        return list(np.asarray(frame.to_numpy(), order="F").T)
+    return [column for _, column in frame.items()]
+
+
+def _is_plain_number(kind: Any) -> bool:
+    return isinstance(kind, np.dtype) and kind.kind in "fiub"
+
+
 def to_column(name: str, values: Any, origin: str) -> pa.Array | pa.ChunkedArray:
+    kind: Any = getattr(values, "dtype", None)
+    if _is_plain_number(kind):
+        # NaN already means missing, so floats need no validity mask and no copy.
+        plain = values if isinstance(values, np.ndarray) else values.to_numpy()
+        return pa.array(plain.astype(kind.newbyteorder("=") if kind.itemsize <= 8 else float, copy=False))
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if library_of(values) == "polars":
         return values.to_arrow()
     if hasattr(values, "sparse"):
         values = values.sparse.to_dense()
-    kind = getattr(values, "dtype", None)
-    if isinstance(kind, np.dtype) and kind.kind in "fiub":
-        # NaN already means missing, so floats need no validity mask and no copy.
-        plain = values if isinstance(values, np.ndarray) else values.to_numpy()
-        return pa.array(plain.astype(kind.newbyteorder("=") if kind.itemsize <= 8 else float, copy=False))
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError) as error:

@@ -110,7 +110,7 @@ def _tables_among(found: Listing) -> dict[str, str]:
 
 def _tables_above(found: Listing) -> dict[str, str]:
     """The table that the files belong to, where the path or pattern leaves out its log."""
-    storage, fs = found.storage, found.storage.fs
+    fs = found.storage.fs
     folder = posixpath.dirname(found.files[0].path) if found.files else found.root
     while folder.strip("/"):
         with suppress(OSError):  # Access often stops at the folder that was named.
@@ -120,8 +120,7 @@ def _tables_above(found: Listing) -> dict[str, str]:
             above, last = posixpath.split(folder)
             if last == "data" and any(map(is_metadata, fs.ls(f"{above}/metadata", detail=False))):
                 return {above: "Iceberg"}
-        is_within_table = len(folder) > len(found.root) or "=" in posixpath.basename(folder)
-        if not (is_within_table or storage.is_local):
+        if len(folder) <= len(found.root) and "=" not in posixpath.basename(folder):
             break
         folder = posixpath.dirname(folder)
     return {}

@@ -47,7 +47,7 @@ class Output:
         if not is_folder and not self.is_one_file:
             raise InputError(f"{url} is a file. Give a folder, or a name that ends in .parquet.")
         found = self.storage.retry(fs.find, f"{self.path}/") if is_folder else [self.path]
-        present = [path for path in found if not path.endswith("/") and not self._is_scratch(path)]
+        present = [path for path in found if not (is_folder and self._is_no_content(path))]
         for path in present if is_folder else ():
             if not _OUTPUT_FILE.fullmatch(name := posixpath.relpath(path, self.path)):
                 raise InputError(
@@ -57,8 +57,9 @@ class Output:
             raise InputError(f"{url} already exists. Choose another path, or replace it with --overwrite.")
         return present
 
-    def _is_scratch(self, path: str) -> bool:
-        return path.startswith(f"{self.path}/{_SCRATCH}")
+    def _is_no_content(self, path: str) -> bool:
+        """An object that imitates a folder, or what a killed write left behind."""
+        return path == self.path or path.endswith("/") or path.startswith(f"{self.path}/{_SCRATCH}")
 
     @contextmanager
     def scratch(self) -> Iterator[str]:

@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dfs.sources.nested import flat_schema, flatten, is_flat
+from dfs.errors import InputError
+from dfs.sources.nested import flat_schema, flatten
 from dfs.sources.readers import blank
 from dfs.sources.storage import Storage
 
@@ -28,8 +29,7 @@ class Leaves:
     def of(cls, schema: pa.Schema) -> "Leaves":
         flat = flat_schema(schema)
         edges = list(accumulate(map(_leaf_count, flat.types), initial=0))
-        by_name = {name: range(edges[i], edges[i + 1]) for i, name in enumerate(flat.names)}
-        return cls(dict(by_name), is_flat(schema))
+        return cls(dict(zip(flat.names, map(range, edges, edges[1:]), strict=True)), flat is schema)
 
 
 def _leaf_count(kind: pa.DataType) -> int:
@@ -74,6 +74,8 @@ class ParquetFile:
             self.idle.append(reader)
 
     def _reader(self, file: pa.NativeFile, buffer_size: int) -> pq.ParquetReader:
+        if file.size() != self.size:
+            raise InputError(f"{self.storage.url(self.path)} changed while it was being read. Run again.")
         return open_reader(
             file,
             metadata=self.footer,

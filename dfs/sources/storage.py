@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from dfs.errors import InputError
+from dfs.errors import ClusterError, InputError
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ class Storage:
         import fsspec
 
         try:
-            # A cached listing would hide files that were written since.
+            # A cached listing would hide files that were written since it was made.
             defaults = {"auto_mkdir": True} if self.is_local else {"use_listings_cache": False}
             return fsspec.filesystem(self.protocol, **{**defaults, **self.options})
         except ImportError as error:
@@ -111,7 +111,7 @@ class Storage:
         """Turn any driver's or format's failure into one message that names the path."""
         try:
             yield
-        except (InputError, MemoryError):
+        except (InputError, ClusterError, MemoryError):
             raise
         except Exception as error:
             cause = self.scrub(str(error).strip().rstrip(".")) or type(error).__name__
@@ -188,6 +188,9 @@ def locate(location: Any, options: Mapping[str, Any] | None = None) -> tuple[Sto
     if protocol in ("file", "local"):
         path = Path(re.sub(r"^(file|local):(//|(?=/))", "", text)).expanduser()
         return Storage(), Path(os.path.normpath(path.absolute())).as_posix()
+    if protocol in _EXTRAS and redact(text) != text:
+        # These drivers would take them for part of the path, and repeat them in their errors.
+        raise InputError(f"The address of {redact(text)} holds credentials. Pass them as storage options.")
     import fsspec
 
     try:

@@ -1,0 +1,154 @@
+import bz2
+import datetime
+import gzip
+import lzma
+import zipfile
+
+import pytest
+
+from dfs.errors import InputError
+from dfs.sources import csv, open_source
+from tests.sources.helpers import read, scores, signal_table, values, write
+
+CLEAN = "n,price,city\n1,1234.5,Oslo\n2,,Köln\n3,-0.25,\n"
+EXPECTED = {"n": [1, 2, 3], "price": [1234.5, None, -0.25], "city": ["Oslo", "Köln", None]}
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": "n;price;city\n1;1234,5;Oslo\n2;;Köln\n3;-0,25;\n",
+    "quoted decimal commas": 'n,price,city\n1,"1234,5",Oslo\n2,,Köln\n3,"-0,25",\n',
+    "thousands": "n;price;city\n1;1.234,5;Oslo\n2;;Köln\n3;\u22120,25;\n",
+    "English thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "blank rows": "\n" + CLEAN.replace("\n2", "\n\n,,\n  \n2") + ",,\n\n",
+    "NA": "n,price,city\n1,1234.5,Oslo\n2,NA,Köln\n3,-0.25,NA",
+    "dash": CLEAN.replace("2,,", "2,-,"),
+    "title": "Prices, by city\n\n" + CLEAN,
+    "padded title": "\ufeffPréços,,\n,,\n" + CLEAN,
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+}
+
+
+def saved(folder, text, name="a.csv"):
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder / name
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, engine, form):
+    source = open_source(saved(tmp_path, SAVED[form]), engine)
+    assert values(source, engine) == EXPECTED
+    assert [note.code for note in source.notes] == (["lines_above_header"] if "title" in form else [])
+
+
+@pytest.mark.parametrize(("ending", "codec"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_compressed_files(tmp_path, any_engine, ending, codec):
+    packed = codec.compress(CLEAN.encode())
+    assert read(saved(tmp_path, packed, f"a.csv.{ending}"), any_engine) == EXPECTED
+    with pytest.raises(InputError, match=rf"cut\.csv\.{ending}"):
+        open_source(saved(tmp_path, packed[:-12], f"cut.csv.{ending}"), any_engine)
+
+
+def test_a_zip_of_one_file(tmp_path, engine):
+    with zipfile.ZipFile(tmp_path / "a.csv.zip", "w") as archive:
+        archive.writestr("a.csv", CLEAN)
+    assert read(tmp_path / "a.csv.zip", engine) == EXPECTED
+
+
+def test_times_of_day_and_dates_with_slashes(tmp_path, engine):
+    found = read(saved(tmp_path, "at,day\n09:30,2024/01/31\n"), engine)
+    assert found == {"at": [datetime.time(9, 30)], "day": [datetime.date(2024, 1, 31)]}
+
+
+def test_cells_take_their_types(tmp_path, engine):
+    text = "ok,day,at,id,gap\nTrue,2024-01-31,2024-01-31 12:00:00,123456789012345678901,\nfalse,,,2,\n"
+    assert read(saved(tmp_path, text), engine) == {
+        "ok": [True, False],
+        "day": [datetime.date(2024, 1, 31), None],
+        "at": [datetime.datetime(2024, 1, 31, 12), None],
+        "id": ["123456789012345678901", "2"],
+        "gap": [None, None],
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "last row.*'Total'"),
+        ("1.5,2,0.1\n3,4,5\n", "no header"),
+        ("x,x\n1,2\n", "Duplicate.*'x'"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "Expected 2 columns, got 3: 5,6,7"),
+        ("a;b\n1,234;2\n", "'1,234' could be a fraction or a number of thousands"),
+        (CLEAN.encode("cp1252"), "UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_what_cannot_be_read_is_explained(tmp_path, engine, text, message):
+    with pytest.raises(InputError, match=message) as caught:
+        open_source(saved(tmp_path, text), engine)
+    assert "a.csv" in str(caught.value)
+
+
+@pytest.mark.parametrize("odd", ["oops", "12%", "$5"])
+def test_numbers_never_turn_into_text_silently(tmp_path, any_engine, monkeypatch, odd):
+    monkeypatch.setattr(csv, "BLOCK", 200)
+    cells = [*(f"{n}.50" for n in range(100)), odd]
+    source = open_source(saved(tmp_path, "x,y\n" + "".join(f"{cell},1\n" for cell in cells)), any_engine)
+    assert values(source, any_engine)["x"] == cells
+    (note,) = source.notes
+    assert (note.code, note.columns) == ("numbers_as_text", ("x",))
+    assert repr(odd) in note.message
+
+
+@pytest.mark.parametrize("cell", ["01/02/2024", "15 Jan 2024", "1.5 kg", "(87.25)", "€5", "１２．５"])
+def test_a_column_of_decorated_numbers_or_doubtful_dates_is_noted(tmp_path, engine, cell):
+    (note,) = open_source(saved(tmp_path, f"x,word,code\n{cell},abc,A12\n"), engine).notes
+    assert note.columns == ("x",)
+
+
+def test_a_large_file_is_shared_out_and_parsed_once(tmp_path, engine, monkeypatch):
+    monkeypatch.setattr(csv, "BLOCK", 100)
+    spans, original = [], csv._blocks
+    monkeypatch.setattr(csv, "_blocks", lambda *given: spans.append(given[-1]) or original(*given))
+    path = saved(tmp_path, "x,late\n" + "".join(f"{n},\n" for n in range(200)) + "0.5,a\n")
+    source = open_source(path, engine)
+    path.unlink()
+    assert values(source, engine) == {"x": [*range(200), 0.5], "late": [None] * 200 + ["a"]}
+    assert len(set(spans)) == len(spans) > 5
+
+
+def test_line_ends_inside_quotes_survive_the_sharing(tmp_path, engine, monkeypatch):
+    monkeypatch.setattr(csv, "BLOCK", 50)
+    remark = "\n".join(["1,2"] * 30)
+    assert read(saved(tmp_path, "x,remark\n" + f'1,"{remark}"\n' * 5), engine)["remark"] == [remark] * 5
+
+
+def test_a_folder_of_files_with_partitions(tmp_path, any_engine):
+    saved(tmp_path, "x,y\n1,a\n", "k=1/a.csv")
+    saved(tmp_path, "x,y\n", "k=1/b.csv")
+    saved(tmp_path, "y\tx\nb\t2.5\n", "k=2/a.tsv")
+    assert read(tmp_path, any_engine) == {"x": [1, 2.5], "y": ["a", "b"], "k": [1, 2]}
+    saved(tmp_path, "", "other.parquet")
+    with pytest.raises(InputError, match="both text files"):
+        open_source(tmp_path, any_engine)
+
+
+def test_the_index_that_pandas_saves_is_no_feature(tmp_path, engine):
+    assert open_source(saved(tmp_path, ",x\n0,5\n1,6\n"), engine).index_columns == ("column_1",)
+
+
+def test_a_header_with_many_empty_cells_is_not_taken_for_a_title(tmp_path, engine):
+    found = read(saved(tmp_path, "a,b,,,\n1,2,3,4,5\n6,7,8,9,1\n"), engine)
+    assert (found["a"], found["column_5"]) == ([1, 6], [5, 1])
+
+
+def test_a_spreadsheet_export_ranks_like_parquet(tmp_path):
+    frame = signal_table().to_pandas()
+    frame.loc[::7, "weak"] = None
+    body = frame.to_csv(sep=";", decimal=",", na_rep="NA", index=False, lineterminator="\r\n")
+    path = saved(tmp_path, f"\ufeffQuarterly figures;;;;\r\n;;;;\r\n{body}\r\n")
+    assert scores(path) == pytest.approx(scores(write(tmp_path / "a.parquet", frame)))

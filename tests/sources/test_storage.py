@@ -1,0 +1,109 @@
+import sys
+import traceback
+
+import fsspec
+import numpy as np
+import pytest
+from fsspec.implementations.local import LocalFileSystem
+
+from dfs.errors import InputError
+from dfs.sources import open_source, redact, storage
+from tests.sources.helpers import read, values, write
+
+
+class FarAway(LocalFileSystem):
+    """Local files behind a URL, with a record of traffic and faults on demand."""
+
+    protocol = "faraway"
+    cachable = False
+
+    def __init__(self, faults=None, traffic=None, **_):
+        super().__init__()
+        self.faults, self.traffic = faults or [], [] if traffic is None else traffic
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("faraway://"))
+
+    def cat_file(self, path, start=None, end=None):
+        if self.faults:
+            raise self.faults.pop()
+        self.traffic.append(len(data := super().cat_file(path, start, end)))
+        return data
+
+
+@pytest.fixture
+def url(tmp_path, monkeypatch):
+    fsspec.register_implementation("faraway", FarAway, clobber=True)
+    monkeypatch.setattr(storage, "PAUSES", (0, 0, 0))
+    write(tmp_path / "a.parquet", {"x": [1, 2]})
+    return f"faraway://{tmp_path}"
+
+
+def test_passing_faults_are_retried(url, engine):
+    faults = [TimeoutError(), ConnectionResetError(), OSError("SlowDown")]
+    assert read(url, engine, storage_options={"faults": faults}) == {"x": [1, 2]}
+    assert not faults
+
+
+def test_a_refusal_is_not_retried_and_shows_no_secret(url, engine):
+    secret = "".join(["hunter", "22"])
+    faults = [PermissionError(f"Bad key {secret} for https://store/a?sig={secret[::-1]}")] * 2
+    with pytest.raises(InputError, match=r"a\.parquet.*credentials") as caught:
+        open_source(url, engine, storage_options={"faults": faults, "client": {"secret": secret}})
+    shown = "".join(traceback.format_exception(caught.value))
+    assert secret not in shown
+    assert secret[::-1] not in shown
+    assert len(faults) == 1
+
+
+def test_credentials_in_a_bucket_address_are_refused_unseen():
+    with pytest.raises(InputError, match=r"^The address of s3://bucket/lake holds credentials"):
+        storage.locate("s3://key:secret@bucket/lake")
+
+
+def test_a_lasting_fault_ends_in_one_message(url, engine):
+    with pytest.raises(InputError, match=r"a\.parquet: timed out"):
+        open_source(url, engine, storage_options={"faults": [TimeoutError("timed out")] * 9})
+
+
+def test_only_the_needed_columns_and_row_groups_are_fetched(url, tmp_path, engine):
+    random = np.random.default_rng(0)
+    columns = {"n": np.arange(100_000)} | {f"x{i}": random.random(100_000) for i in range(9)}
+    path = write(tmp_path / "a.parquet", columns, row_group_size=25_000)
+    traffic = []
+    source = open_source(url, engine, ["n < 25000"], {"traffic": traffic})
+    assert values(source, engine, ["x4"], 25_000) == {"x4": columns["x4"][:25_000].tolist()}
+    assert sum(traffic) < path.stat().st_size / 15
+
+
+@pytest.mark.parametrize(
+    ("protocol", "package", "extra"),
+    [("s3", "s3fs", "s3"), ("gs", "gcsfs", "gcs"), ("abfs", "adlfs", "azure")],
+)
+def test_a_missing_driver_names_its_extra(engine, monkeypatch, protocol, package, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, protocol, raising=False)
+    with pytest.raises(InputError, match=rf"dask-feature-selection\[{extra}\]"):
+        storage.locate(f"{protocol}://bucket/lake")
+
+
+def test_a_missing_table_library_names_its_extra(tmp_path, engine, monkeypatch):
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(InputError, match=r"dask-feature-selection\[delta\]"):
+        open_source(tmp_path, engine)
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("s3://key:se/cret@bucket/lake", "s3://bucket/lake"),
+        ("https://token@host/a.parquet?sig=abc&x=1", "https://host/a.parquet"),
+        ("abfs://box@account.dfs.core.windows.net/t?sv=1&sig=2", "abfs://box@account.dfs.core.windows.net/t"),
+        ("s3://bucket/user=a@b/part-?.parquet", "s3://bucket/user=a@b/part-?.parquet"),
+        ("lake/a?b=c", "lake/a?b=c"),
+    ],
+)
+def test_redact(given, shown):
+    assert redact(given) == shown

@@ -1,0 +1,152 @@
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from dfs.errors import InputError
+from dfs.sources import open_source, overlaps, write_columns
+from dfs.sources.output import Output
+from tests.sources.helpers import read, rows, write
+
+
+@pytest.fixture
+def lake(tmp_path):
+    for number, value in enumerate(["007", "a%2Fb", "__HIVE_DEFAULT_PARTITION__"]):
+        columns = {"x": [number] * 2, "c": ["u", "v"], "s": [{"a": 1}] * 2, "unwanted": [0, 0]}
+        write(tmp_path / f"lake/k={value}/0.parquet", columns)
+    return tmp_path / "lake"
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_the_partitioning_is_kept(lake, tmp_path, any_engine, small_pieces):
+    assert write_columns(open_source(lake, any_engine), ["c", "x", "s.a"], tmp_path / "out", any_engine) == 6
+    expected = read(lake, any_engine)
+    del expected["unwanted"]
+    assert read(tmp_path / "out", any_engine) == expected
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "_SUCCESS",
+        *(p.name for p in lake.iterdir()),
+    }
+    assert pq.read_table(tmp_path / "out").column_names == ["c", "x", "s.a", "k"]
+
+
+def test_a_parquet_name_gives_one_file(lake, tmp_path, any_engine, small_pieces):
+    write_columns(open_source(lake, any_engine), ["x"], tmp_path / "new/out.parquet", any_engine)
+    whole = read(lake, any_engine)
+    assert pq.ParquetFile(tmp_path / "new/out.parquet").read().to_pydict() == {
+        "x": whole["x"],
+        "k": whole["k"],
+    }
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["out.parquet"]
+
+
+def test_rows_survive_when_only_a_key_is_written(lake, tmp_path, engine):
+    write_columns(open_source(lake, engine), ["k"], tmp_path / "out", engine)
+    assert read(tmp_path / "out", engine) == {"k": read(lake, engine)["k"]}
+
+
+def test_no_rows_still_give_a_schema(lake, tmp_path, engine):
+    assert write_columns(open_source(lake, engine, ["x > 9"]), ["x"], tmp_path / "out", engine) == 0
+    assert read(tmp_path / "out", engine) == {"x": [], "k": []}
+
+
+def test_levels_of_many_files_fit_together(tmp_path, any_engine):
+    (tmp_path / "in").mkdir()
+    for n in range(3):
+        pd.DataFrame({"c": pd.Categorical(f"{n}-{i}" for i in range(100))}).to_parquet(
+            tmp_path / f"in/{n}.parquet"
+        )
+    write_columns(open_source(tmp_path / "in", any_engine), ["c"], tmp_path / "out", any_engine)
+    assert read(tmp_path / "out", any_engine) == read(tmp_path / "in", any_engine)
+
+
+@pytest.mark.parametrize("name", ["out", "out.parquet"])
+def test_output_is_replaced_only_on_request(lake, tmp_path, engine, name):
+    write_columns(open_source(lake, engine), ["x"], tmp_path / name, engine)
+    before = contents(tmp_path)
+    smaller = open_source(pa.table({"z": [1]}), engine)
+    with pytest.raises(InputError, match="--overwrite"):
+        write_columns(smaller, ["z"], tmp_path / name, engine)
+    assert contents(tmp_path) == before
+    write_columns(smaller, ["z"], tmp_path / name, engine, overwrite=True)
+    assert read(tmp_path / name, engine) == {"z": [1]}
+    assert not list(tmp_path.glob("out/k=*"))
+
+
+@pytest.mark.parametrize("precious", ["notes.txt", "run.json", "_delta_log/0.json", "other_table/a.parquet"])
+def test_a_folder_of_other_things_is_never_replaced(lake, tmp_path, engine, precious):
+    write(tmp_path / "out" / precious, {"x": [1]})
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="not Parquet output"):
+        write_columns(open_source(lake, engine), ["x"], tmp_path / "out", engine, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("output", ["lake", "lake/new", "lake/k=007/0.parquet", ".", "alias/new", "target"])
+def test_the_input_is_never_written_to(lake, tmp_path, engine, output):
+    (tmp_path / "alias").symlink_to(lake)
+    (lake / "k=007/linked.parquet").symlink_to(write(tmp_path / "target/a.parquet", {"x": [1]}))
+    with pytest.raises(InputError, match="overlaps the input"):
+        write_columns(open_source(lake, engine), ["x"], tmp_path / output, engine, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["old", "new", "new.parquet"])
+def test_a_failed_write_leaves_everything_as_it_was(lake, tmp_path, engine, small_pieces, name):
+    source = open_source(lake, engine)
+    write_columns(source, ["c"], tmp_path / "old", engine)
+    (lake / "k=a%2Fb/0.parquet").unlink()
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match=r"0\.parquet"):
+        write_columns(source, ["x"], tmp_path / name, engine, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def test_output_cut_short_while_it_is_moved_into_place_cannot_be_read(lake, tmp_path, engine, monkeypatch):
+    source, move = open_source(lake, engine), Output._move
+
+    def move_only_some(self, staged, target):
+        if "k=007" not in target:
+            raise OSError("No space left on device")
+        move(self, staged, target)
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="No space"):
+        patch.setattr(Output, "_move", move_only_some)
+        write_columns(source, ["x"], tmp_path / "out", engine)
+    assert not (tmp_path / "out/_SUCCESS").exists()
+    with pytest.raises(InputError, match="UNFINISHED"):
+        open_source(tmp_path / "out", engine)
+    with pytest.raises(pa.ArrowInvalid):
+        pq.read_table(tmp_path / "out")
+    write_columns(source, ["x"], tmp_path / "out", engine, overwrite=True)
+    assert len(rows(read(tmp_path / "out", engine))) == 6
+
+
+def test_a_missing_column_is_named(lake, tmp_path, engine):
+    with pytest.raises(InputError, match="lacks the columns 'gone'"):
+        write_columns(open_source(lake, engine), ["x", "gone"], tmp_path / "out", engine)
+
+
+@pytest.mark.parametrize(
+    ("data", "path", "expected"),
+    [
+        ("/d/lake", "/d/lake/", True),
+        ("/d/lake", "/d/lake/run", True),
+        ("/d/lake", "/d", True),
+        ("/d/lake", "/d/other/../lake", True),
+        ("/d/lake", "/d/lake2", False),
+        ("/d/a.parquet", "/d/run", False),
+        ("/d/*.parquet", "/d/run", False),
+        ("/d/*.parquet", "/d/out.parquet", True),
+        ("/d/**/*.parquet", "/d/run", True),
+        (["/d/a", "/d/b"], "/d/b/run", True),
+        ("s3://bucket/lake", "s3a://bucket/lake/run", True),
+        ("s3://bucket/lake", "gs://bucket/lake", False),
+        ("example:wine", ".", False),
+        (pa.table({"x": [1]}), ".", False),
+    ],
+)
+def test_overlaps(data, path, expected):
+    assert overlaps(data, path) is expected
