@@ -101,6 +101,8 @@ def to_column(name: str, values: Any, origin: str) -> pa.Array | pa.ChunkedArray
         return values
     if library_of(values) == "polars":
         return values.to_arrow()
+    if hasattr(values, "cat") and values.cat.categories.inferred_type in ("interval", "period"):
+        values = values.cat.rename_categories(str)  # As `pd.cut` makes; Arrow has no such levels.
     if hasattr(values, "sparse"):
         values = values.sparse.to_dense()
     try:

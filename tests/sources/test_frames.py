@@ -75,6 +75,12 @@ def test_pandas_types_and_labels_survive(engine):
     assert list(values(source, engine).values()) == [[10, None], [1, None], [1, 2.5], [0, 3], [1, 2]]
 
 
+def test_binned_columns_are_categorical(engine):
+    assert read(pd.DataFrame({"bin": pd.cut([1, 7, 99], [0, 5, 10])}), engine) == {
+        "bin": ["(0, 5]", "(5, 10]", None]
+    }
+
+
 def test_polars_categories_and_masked_values(engine):
     assert read(pl.DataFrame({"c": pl.Series(["b", None], dtype=pl.Categorical)}), engine) == {
         "c": ["b", None]
