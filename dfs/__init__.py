@@ -9,20 +9,23 @@ from dfs.version import __version__
 if TYPE_CHECKING:
     from dfs import methods
     from dfs.api.applying import apply
+    from dfs.api.comparing import compare
     from dfs.api.ranking import rank
     from dfs.api.selecting import select
-    from dfs.results import Ranking, Selection, load
+    from dfs.results import Comparison, Ranking, Selection, load
     from dfs.selector import FeatureSelector
     from dfs.table.roles import Table
 
 __all__ = [
-    "ClusterError", "FeatureSelector", "InputError", "Ranking", "Selection", "Table",
-    "__version__", "apply", "load", "methods", "rank", "select",
+    "ClusterError", "Comparison", "FeatureSelector", "InputError", "Ranking", "Selection", "Table",
+    "__version__", "apply", "compare", "load", "methods", "rank", "select",
 ]  # fmt: skip
 
 # Imported on first use, so that `dfs --help` does not wait for NumPy, Arrow and Dask.
 _HOMES = {
     "apply": "dfs.api.applying",
+    "compare": "dfs.api.comparing",
+    "Comparison": "dfs.results",
     "rank": "dfs.api.ranking",
     "select": "dfs.api.selecting",
     "load": "dfs.results",

@@ -20,6 +20,10 @@ class Options:
     fit_rows: int | str | None = None
     holdout: Any = None
     clip: bool = True
+    intervals: bool = False
+    resample: str | None = None
+    replicates: int | None = None
+    level: float | None = None
     seed: int = 0
     fail_on: str | Sequence[str] = ()
 
@@ -30,6 +34,7 @@ class Options:
     progress: bool = False
     out: Any = None
     overwrite: bool = False
+    dry_run: bool = False
 
     def __post_init__(self) -> None:
         require_whole("--seed", self.seed, 0, 2**31 - 1_000_000)
@@ -42,7 +47,7 @@ class Options:
         return Fitting(self.model, self.metric, self.folds, self.fit_rows, self.clip)
 
 
-PLACEMENT = ("cluster", "workers", "memory", "wait", "progress", "out", "overwrite")
+PLACEMENT = ("cluster", "workers", "memory", "wait", "progress", "out", "overwrite", "dry_run")
 """Options that change where a run happens and is kept, never its result."""
 
 

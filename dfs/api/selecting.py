@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dfs.api.frames import method_tables, ranking_frame
@@ -13,7 +14,7 @@ from dfs.methods import Method
 from dfs.notes import Note
 from dfs.refits import Fitting
 from dfs.results import Selection
-from dfs.selection import Rule, choose, doubts_about
+from dfs.selection import Rule, choose, doubts_about, redundancy
 from dfs.table.dataset import Dataset
 
 
@@ -61,6 +62,10 @@ def select(
         if choice.check:
             facts["scores"] = choice.check
         curve = pd.DataFrame([{"method": name, **point} for point in choice.curve]) if choice.curve else None
-        return Findings(ranking, notes, facts, curve, method_tables({name: choice.scores}))
+        tables = method_tables({name: choice.scores})
+        order = choice.scores.order()
+        if len(best := order[choice.selected[order]][: redundancy.MOST_COLUMNS]) > 1:
+            tables["redundancy"] = pd.DataFrame(await redundancy.redundancy(view.narrowed(np.sort(best))))
+        return Findings(ranking, notes, facts, curve, tables)
 
     return execute("select", table, settings, {"method": method, **vars(rule)}, work)

@@ -12,7 +12,10 @@ from dfs.cli.submit import submit
 from dfs.errors import ClusterError, InputError
 
 BAD_INPUT, UNFIT_RESULT, INTERRUPTED = 2, 3, 130
-_METHODS = "spearman, pearson, f_test, chi2, mutual_info, mrmr, pca, ols, model_importance, permutation, drop_column or shap"
+_METHODS = (
+    "spearman, pearson, f_test, chi2, mutual_info, mrmr, pca, ols, "
+    "model_importance, permutation, drop_column or shap"
+)
 
 
 class _Main(click.Group):
@@ -25,9 +28,8 @@ class _Main(click.Group):
         try:
             return super().invoke(context)
         except (InputError, ClusterError) as error:
-            failure = click.ClickException(str(error))
-            failure.exit_code = BAD_INPUT if isinstance(error, InputError) else 1
-            raise failure from None
+            click.echo(f"Error: {error}", err=True)
+            context.exit(BAD_INPUT if isinstance(error, InputError) else 1)
         except KeyboardInterrupt:
             click.echo("Stopped.", err=True)
             context.exit(INTERRUPTED)
@@ -53,6 +55,7 @@ def main() -> None:
 @options.rule
 @options.columns
 @options.models
+@options.uncertainty
 @options.cluster
 @options.output
 def select(method: tuple[str, ...], **given: Any) -> None:
@@ -73,6 +76,7 @@ def select(method: tuple[str, ...], **given: Any) -> None:
 @options.rows
 @options.columns
 @options.models
+@options.uncertainty
 @options.cluster
 @options.output
 def rank(method: tuple[str, ...], **given: Any) -> None:
@@ -81,6 +85,37 @@ def rank(method: tuple[str, ...], **given: Any) -> None:
     Methods given together share their passes over the data.
     """
     _run(dfs.rank, method=method or "mutual_info", **given)
+
+
+@main.command()
+@click.argument("data")
+@section(
+    "What to compare",
+    (
+        "--method methods",
+        "NAME[:KEY=VALUE,...]",
+        "Repeatable. [default: all that suit the table]",
+        options.MANY,
+    ),
+    (
+        "--model models",
+        "NAME[:KEY=VALUE,...]",
+        "Repeatable. [default: linear, forest, boosted]",
+        options.MANY,
+    ),
+    ("--sizes", "5,10,20", "How many of each method's best columns to fit.", {"callback": options.sizes}),
+    *options.FITS,
+)
+@options.rows
+@options.columns
+@options.cluster
+@options.output
+def compare(methods: tuple[str, ...], models: tuple[str, ...], **given: Any) -> None:
+    """Find which method's top columns predict best.
+
+    Columns are ranked inside each training fold, and set against all columns and random ones.
+    """
+    _run(dfs.compare, methods=list(methods) or None, models=list(models) or None, **given)
 
 
 @main.command()
@@ -100,6 +135,18 @@ def apply(quiet: bool, **given: Any) -> None:
     with stop_on_sigterm():
         rows = dfs.apply(**given, progress=not quiet)
     click.echo(f"Wrote {rows:,} rows to {redact(given['output'])}")
+
+
+@main.command()
+@click.argument("run", metavar="DIR")
+@section("Options", options.STORAGE)
+def report(run: str, storage_options: dict[str, Any] | None) -> None:
+    """Rebuild report.html from a run folder, reading no data."""
+    from dfs.results import RunFolder
+
+    folder = RunFolder(run, storage_options)
+    folder.write_report(dfs.load(run, storage_options).to_html())
+    click.echo(f"{folder.name}/report.html")
 
 
 main.add_command(submit)

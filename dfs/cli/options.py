@@ -48,6 +48,15 @@ def _row_count(_context: click.Context, _option: click.Parameter, text: str | No
     return int(text) if text is not None and text.replace("_", "").isdecimal() else text
 
 
+def sizes(_context: click.Context, _option: click.Parameter, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(size) for size in text.split(",")]
+    except ValueError as error:
+        raise click.BadParameter(
+            f"write whole numbers between commas, as in 5,10,20, not {text!r}."
+        ) from error
+
+
 def _storage_options(
     _context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, Any] | None:
@@ -115,6 +124,13 @@ FITS = (
 models = section(
     "Models", MODEL, *FITS, ("--holdout", "DATA", "Score on this table, not on a fifth of the rows.")
 )
+uncertainty = section(
+    "Uncertainty",
+    ("--intervals", None, "Add confidence intervals for scores and ranks."),
+    ("--resample", "subsample|bootstrap", "[default: subsample]"),
+    ("--replicates", "N", "How many resamples.", WHOLE),
+    ("--level", "L", "[default: 0.95]", REAL),
+)
 cluster = section(
     "Where it runs",
     ("--cluster", "threads|local|ADDRESS|FILE", "[default: threads]"),
@@ -132,4 +148,5 @@ output = section(
     ("--seed", "N", "[default: 0]", WHOLE | {"default": 0}),
     ("--json as_json", None, "Print run.json instead of a table."),
     QUIET,
+    ("--dry-run", None, "Print the plan and stop: rows, bytes, passes, fits and memory."),
 )

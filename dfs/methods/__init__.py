@@ -22,7 +22,8 @@ __all__ = [
 ]  # fmt: skip
 
 _STATISTICAL: list[type[Method]] = [Spearman, Pearson, FTest, Chi2, MutualInfo, Mrmr, Pca, Ols]
-METHODS = {each.name: each for each in [*_STATISTICAL, ModelImportance, Permutation, DropColumn, Shap]}
+_MODEL_BASED: list[type[Method]] = [ModelImportance, Permutation, DropColumn, Shap]
+METHODS = {each.name: each for each in _STATISTICAL + _MODEL_BASED}
 
 
 def resolve_method(given: str | Method) -> Method:

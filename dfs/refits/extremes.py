@@ -31,7 +31,7 @@ def find_clipping(target: np.ndarray, training: np.ndarray, wanted: bool) -> Cli
         return None
     if wanted:
         # A target that is mostly one value, as claims are zero, has its handful counted among the rest.
-        others = np.count_nonzero(known != known[len(known) // 2])
+        others = int(np.count_nonzero(known != known[len(known) // 2]))
         handful = max(others // _ROWS_PER_EXTREME, min(others // 30, 3))
         low, high = float(known[handful]), float(known[-1 - handful])
         if 0 < target[finite].clip(low, high).var() < target[finite].var() / 2:

@@ -55,15 +55,17 @@ async def open_sample_trials(view: View, fitting: Fitting, splits: Sequence[Spli
             dataset.engine, sample_bytes(dataset, dataset.rows), "--fit-rows all", "give it a number"
         )
     unscored, notes = _small_classes(view, splits)
-    samples, holdout = await draw(dataset, budget, every_row), None
+    samples, holdout = await draw(dataset.view(), budget, every_row), None
     if fitting.holdout is not None:
-        [holdout] = (await draw(fitting.holdout, budget, like=dataset)).held
+        [holdout] = (await draw(fitting.holdout.view(), budget, like=dataset)).held
     clipping = None
     if not plan.classes:
         targets = [Job(_sample_targets, held, view.slices, splits[0].learning) for held in samples.held]
         [clipping] = await compute([Job(_clipping, targets, fitting.clip)], "Checking the target")
     if samples.rows < dataset.rows:
-        message = f"Models see a seeded sample of {samples.rows:,} of the {dataset.rows:,} rows. --fit-rows changes that."
+        message = (
+            f"Models see a seeded sample of {samples.rows:,} of {dataset.rows:,} rows. --fit-rows sets it."
+        )
         notes.append(Note("sampled", message))
     bounds = clipping.bounds if clipping else None
     setup = Setup(

@@ -17,7 +17,7 @@ from dfs.table.tiles import Tile
 @dataclass(frozen=True, eq=False)
 class Drawn:
     values: np.ndarray
-    """The dataset's readable columns × rows. A categorical value is its level's code."""
+    """Columns × rows. A categorical value is its level's code."""
     target: np.ndarray
     weights: np.ndarray
     slices: np.ndarray
@@ -95,12 +95,10 @@ class Samples:
     """Per column: 0 for numbers, or how many codes there are."""
 
 
-async def draw(
-    dataset: Dataset, budget: int, every_row: bool = False, like: Dataset | None = None
-) -> Samples:
-    """Sample every readable column. `like` is the dataset whose levels give the codes, if not this one."""
-    view: View = dataset.view()
-    common = tuple((await levels((like or dataset).view()))["common"])
+async def draw(view: View, budget: int, every_row: bool = False, like: Dataset | None = None) -> Samples:
+    """Sample the view's columns from all rows. `like` is the dataset whose levels give the codes, if not this one."""
+    dataset = view.dataset
+    common = tuple((await levels(View(like or dataset, view.columns)))["common"])
     shards = ceil(dataset.rows / budget) if every_row else 1
     taken = quotas(dataset.plan.sizes, dataset.rows if every_row else budget)
     held = await gather(*(scan(Draw(taken, shard, shards, common), view) for shard in range(shards)))

@@ -1,4 +1,4 @@
-"""`Ranking` and `Selection`: one record, seen from Python."""
+"""`Ranking`, `Selection` and `Comparison`: one record, seen from Python."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -115,8 +115,22 @@ class Selection(Ranking):
         return project(frame, names, dict(zip(names, self.features, strict=True)))
 
 
+class Comparison(Result):
+    """Methods set against each other by the cross-validated score of their top columns."""
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """The score of each method, model and size, fold by fold."""
+        return pd.DataFrame(self.record.curve, copy=True)
+
+    @property
+    def winner(self) -> str | None:
+        """The best method, or None if none beats chance. `run["comparison"]` says how sure that is."""
+        return self.run["comparison"]["winner"]
+
+
 def from_record(record: Record) -> Any:
-    return {"rank": Ranking, "select": Selection}[record.run["command"]](record)
+    return {"rank": Ranking, "select": Selection, "compare": Comparison}[record.run["command"]](record)
 
 
 def load(folder: Any, storage_options: Mapping[str, Any] | None = None) -> Any:

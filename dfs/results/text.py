@@ -60,7 +60,9 @@ def _check(scores: dict[str, Any]) -> str:
         if "out_of_bag" in scores:
             rows[-1].append(_number(scores["out_of_bag"][name]))
     heads += ["out of bag"] * ("out_of_bag" in scores)
-    title = f"{scores['model']}, fitted on {scores['rows_fitted']:,} rows and scored on {scores['rows_scored']:,} untouched rows"
+    title = "{model}, fitted on {rows_fitted:,} rows and scored on {rows_scored:,} untouched rows".format(
+        **scores
+    )
     return f"{title}\n{align([heads, *rows], text_columns=(0,))}"
 
 

@@ -27,9 +27,7 @@ async def with_auto_sets(dataset: Dataset) -> Dataset:
             f"--together auto compares every pair of columns and takes at most {_MOST_COLUMNS:,}, not {len(view):,}. "
             "Name the sets with --together NAME=GLOB, or narrow --features."
         )
-    status, samples = await gather(
-        statuses(view), draw(dataset, max(_SAMPLE_CELLS // len(view), _LEAST_ROWS))
-    )
+    status, samples = await gather(statuses(view), draw(view, max(_SAMPLE_CELLS // len(view), _LEAST_ROWS)))
     taken = np.isin(view.columns, np.concatenate([np.empty(0, int), *named.values()]))
     free = np.flatnonzero((status == "ok") & ~view.categorical & ~taken)
     if len(free) < 2:
@@ -37,7 +35,10 @@ async def with_auto_sets(dataset: Dataset) -> Dataset:
     [labels] = await compute([Job(_cluster, samples.held[0], free)], "Clustering columns")
     clusters = [view.columns[free[labels == label]] for label in dict.fromkeys(labels)]
     found = {f"like {dataset.columns.names[members[0]]}": members for members in clusters if len(members) > 1}
-    message = f"{len(found):,} sets of columns with a mean |Spearman| of {_ALIKE} or more, on {samples.rows:,} rows, each count as one."
+    message = (
+        f"{len(found):,} sets of columns each count as one: their mean |Spearman| "
+        f"is {_ALIKE} or more on {samples.rows:,} rows."
+    )
     notes = [*dataset.notes, Note("auto_sets", message)]
     return replace(dataset, columns=replace(dataset.columns, sets=found | named), notes=notes)
 

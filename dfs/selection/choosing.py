@@ -42,7 +42,7 @@ async def _cut_and_check(method: Method, view: View, rule: Rule, fitting: Fittin
     choice.check = await check_on_untouched_rows(trials, view, choice.selected, fitting, split)
     choice.scores.notes += trials.notes
     if split.test:
-        message = "The ranking uses four fifths of the rows. The rest are set aside to score the model before and after."
+        message = "The ranking uses four fifths of the rows. The model is scored on the rest."
         choice.scores.notes.append(Note("rows_set_aside", message))
     return choice
 
@@ -52,7 +52,7 @@ async def doubts_about(selection: View) -> list[Note]:
     dataset, notes = selection.dataset, []
     kinds = dataset.columns.kinds[selection.columns]
     if (dates := selection.narrowed(kinds == Kind.DATE).names) and dataset.plan.roles.time is None:
-        message = f"Dates are selected ({listing(dates)}), and future rows will lie beyond them. --time tests on the future."
+        message = f"Future rows will lie beyond the dates in {listing(dates)}. Use --time to test for that."
         notes.append(Note("date_selected", message, dates))
     integers = selection.narrowed((kinds == Kind.INTEGER) & ~selection.categorical)
     if len(integers) and dataset.rows >= _LEAST_ROWS_FOR_UNIQUE:
@@ -60,6 +60,8 @@ async def doubts_about(selection: View) -> list[Note]:
         if names := integers.narrowed(
             found["distinct"] >= NEARLY_ALL * np.maximum(found["present"], 1)
         ).names:
-            message = f"Nearly every row has its own value of {listing(names)}. If that is an id, leave it out with --exclude."
+            message = (
+                f"Nearly every row has its own value of {listing(names)}. If that is an id, --exclude it."
+            )
             notes.append(Note("possible_identifier", message, names))
     return notes

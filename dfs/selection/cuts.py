@@ -18,8 +18,8 @@ async def cut(method: Method, view: View, rule: Rule) -> Choice:
         choice = await _above_probes(method, view, rule.probes)
     elif rule.fdr is not None:
         scores = await assess(method, view)
-        found = discoveries(scores.fields.get("p_value", scores.score), rule.fdr)
-        choice = Choice(scores, found, {"name": "fdr", "fdr": rule.fdr})
+        significant = discoveries(scores.fields.get("p_value", scores.score), rule.fdr)
+        choice = Choice(scores, significant, {"name": "fdr", "fdr": rule.fdr})
     else:
         count = rule.k or max(1, ceil((rule.fraction or 0) * len(view.units()) - 1e-9))
         scores = await assess(method.needing(len(view) if view.dataset.columns.sets else count), view)
@@ -55,6 +55,8 @@ async def _above_probes(method: Method, view: View, count: int) -> Choice:
         beats &= ~(np.abs(scores.score - line) <= rounding(scores.score))
     scores = scores.narrowed(real)
     if count < 10:
-        message = f"With {count} probe{'s' * (count > 1)}, about {1 / (count + 1):.0%} of useless columns pass. 20 probes let about 5% through."
+        message = (
+            f"--probes {count} lets about {1 / (count + 1):.0%} of useless columns through, and 20 about 5%."
+        )
         scores.notes.append(Note("few_probes", message))
     return Choice(scores, beats[real], {"name": "probes", "probes": count, "probe_score": line})

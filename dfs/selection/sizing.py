@@ -94,8 +94,6 @@ class Sizing:
 
     def _record(self, size: int) -> int:
         trial = self.curve[size] = Trial.pooled([path.rounds[size].trial for path in self.folds])
-        metric = self.final.trials.metric.name
-        self.log(
-            f"Round {len(self.curve)}: {size:,} column{'s' * (size > 1)}, {metric} {trial.score:.5g} ± {trial.std_error():.2g}"
-        )
+        score = f"{self.final.trials.metric.name} {trial.score:.5g} ± {trial.std_error():.2g}"
+        self.log(f"Round {len(self.curve)}: {size:,} column{'s' * (size > 1)}, {score}")
         return size

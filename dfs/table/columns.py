@@ -59,9 +59,9 @@ def choose_columns(table: Table, schema: pa.Schema, roles: Mapping[str, str]) ->
     wanted, wanted_like = _match(table.features, known, "--features")
     unwanted, unwanted_like = _match(table.exclude, known, "--exclude")
     kept, kept_like = _match(table.always_keep, known, "--always-keep")
-    for option, names in (("--features", wanted), ("--always-keep", kept)):
+    for option, given in (("--features", wanted), ("--always-keep", kept)):
         for other, taken in (("--exclude", unwanted), *((role, {name}) for role, name in roles.items())):
-            if both := sorted(names & taken):
+            if both := sorted(given & taken):
                 raise InputError(
                     f"{listing(both)} is given to both {option} and {other}. Remove it from one."
                 )
@@ -111,7 +111,8 @@ def _sets(table: Table, known: Collection[str], names: list[str]) -> tuple[dict[
             patterns.setdefault(name, []).append(pattern)
         elif entry != "auto":
             raise InputError(f"--together {entry!r}: write NAME=GLOB, as in 'colour=colour_*', or 'auto'.")
-    sets, owner = {}, {}
+    sets: dict[str, np.ndarray] = {}
+    owner: dict[str, str] = {}
     for name, given in patterns.items():
         members = set().union(*_match(given, known, f"--together {name}"))
         for member in sorted(members):

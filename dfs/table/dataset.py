@@ -1,7 +1,7 @@
 """A table opened on an engine, and views of it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Dataset:
         return int(self.plan.sizes.sum())
 
     @property
-    def task(self) -> str | None:
+    def task(self) -> Literal["regression", "classification"] | None:
         if self.plan.roles.target is None:
             return None
         return "classification" if self.plan.classes else "regression"

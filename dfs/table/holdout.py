@@ -20,7 +20,7 @@ def open_holdout(data: Any, table: Table, training: Dataset) -> Dataset:
     }
     like = Table(
         data, **roles, task=training.task, balance=table.balance, storage_options=table.storage_options
-    )  # type: ignore[arg-type]
+    )
     source, found = open_table_source(like, training.engine)
     types = dict(zip(source.schema.names, source.schema.types, strict=True))
     wanted = training.view()

@@ -33,7 +33,7 @@ class Probes:
             return chosen, np.array([0, len(chosen)])
         # Whole clusters come first, since thinning them would hide how their rows vary.
         keys, sizes = np.unique(clusters, return_counts=True)
-        enough = max(np.searchsorted(sizes.cumsum(), _POOL_ROWS), _POOL_CLUSTERS)
+        enough = max(int(np.searchsorted(sizes.cumsum(), _POOL_ROWS)), _POOL_CLUSTERS)
         share = _POOL_ROWS / sizes[: enough + 1].sum()
         chosen = np.flatnonzero((clusters <= keys[: enough + 1][-1]) & (places < share * len(rows)))
         chosen = chosen[np.argsort(clusters[chosen], kind="stable")]

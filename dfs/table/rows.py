@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -131,9 +132,10 @@ class Rows:
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
         arrays = [each.name for each in fields(cls)[2:] if getattr(parts[0], each.name) is not None]
-        return replace(
-            parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
-        )
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays
+        }
+        return replace(parts[0], **joined)
 
     @property
     def first(self) -> int:
