@@ -28,15 +28,13 @@ _index = np.uint64
 
 
 @inline
-def number_goes_left(value: float, threshold: float, missing_left: bool) -> bool:
-    return (value <= threshold) | (missing_left & (value != value))
-
-
-@inline
-def level_goes_left(code: float, level_sets: np.ndarray, level_set: int) -> bool:
-    """Missing and unknown codes take the last place of the set, which is never marked."""
-    last = level_sets.shape[1] - 1
-    return level_sets[_index(level_set), _index(code if (code >= 0) & (code < last) else last)]
+def goes_left(
+    value: float, threshold: float, missing_left: bool, level_sets: np.ndarray, level_set: int
+) -> bool:
+    if level_set < 0:
+        return (value <= threshold) | (missing_left & (value != value))
+    last = level_sets.shape[1] - 1  # Never marked: the place of missing and unknown codes.
+    return level_sets[_index(level_set), _index(value if (value >= 0) & (value < last) else last)]
 
 
 @inline
@@ -48,10 +46,7 @@ def _partition(
     middle = _index(start)
     for place in range(_index(start), _index(stop)):
         row = rows[place]
-        if level_set < 0:
-            left = number_goes_left(column[row], threshold, missing_left)
-        else:
-            left = level_goes_left(column[row], level_sets, level_set)
+        left = goes_left(column[row], threshold, missing_left, level_sets, level_set)
         rows[place] = rows[middle]
         rows[middle] = row
         middle += _index(left)
@@ -112,11 +107,94 @@ def add_leaf_values(
     for first in range(0, total, _BLOCK):
         size = min(_BLOCK, total - first)
         for tree in range(len(roots)):
-            for place in range(size):
-                rows[place] = first + place
-            spans[roots[tree], 0], spans[roots[tree], 1] = 0, size
+            _start(rows, spans, roots[tree], first, size)
             _descend(nodes, level_sets, roots[tree], matrix, matrix, unshuffled, rows, spans, queue, leaves)
             for part in range(values.shape[1]):
                 output = _index(outputs[tree] + part)
                 for row in range(_index(first), _index(first + size)):
                     sums[output, row] += values[leaves[row], part]
+
+
+@kernel
+def add_shuffle_changes(
+    nodes: np.ndarray,
+    level_sets: np.ndarray,
+    values: np.ndarray,
+    roots: np.ndarray,
+    outputs: np.ndarray,
+    matrix: np.ndarray,
+    shuffled: np.ndarray,
+    slots: np.ndarray,
+    unit_of: np.ndarray,
+    splits: np.ndarray,
+    bounds: np.ndarray,
+    changes: np.ndarray,
+) -> None:
+    """Add to `changes` (units × outputs × rows) what shuffling each unit does to the sums of leaf values.
+
+    `slots[unit, column]` is the column's row in `shuffled`, or −1; the last unit shuffles nothing.
+    `splits[bounds[tree]:bounds[tree + 1]]` are the tree's splits on any unit, by unit and then by node.
+    """
+    total = matrix.shape[1]
+    rows, turned = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    leaves, ends = np.empty(total, np.uint32), np.empty(total, np.uint32)
+    spans, detours = np.empty((len(nodes), 2), np.int64), np.empty((len(nodes), 2), np.int64)
+    queue = np.empty(len(nodes) + 1, np.int64)
+    # A row leaves its path at most once per tree and unit: this holds the last such pair, per row.
+    left_path = np.full(total, -1, np.int64)
+    for first in range(0, total, _BLOCK):
+        for tree in range(len(roots)):
+            if bounds[tree] == bounds[tree + 1]:
+                continue
+            its_splits = splits[bounds[tree] : bounds[tree + 1]]
+            for split in its_splits:  # The descent does not visit a split that no row reaches.
+                spans[split, 0] = spans[split, 1] = 0
+            _start(rows, spans, roots[tree], first, min(_BLOCK, total - first))
+            _descend(nodes, level_sets, roots[tree], matrix, matrix, slots[-1], rows, spans, queue, leaves)
+            for split in its_splits:
+                if spans[split, 0] == spans[split, 1]:
+                    continue
+                node = nodes[split]
+                unit = unit_of[node["column"]]
+                slot, visit = slots[unit], tree * len(slots) + unit
+                column = shuffled[slot[node["column"]]]
+                for old, new in ((node["left"], node["right"]), (node["right"], node["left"])):
+                    here, to_left = rows[spans[old, 0] : spans[old, 1]], new == node["left"]
+                    count = _turning(column, node, level_sets, to_left, here, left_path, visit, turned)
+                    top, detours[new, 0], detours[new, 1] = np.int64(new), 0, count
+                    _descend(nodes, level_sets, top, matrix, shuffled, slot, turned, detours, queue, ends)
+                    for part in range(values.shape[1]):
+                        change = changes[unit, outputs[tree] + part]
+                        for place in range(_index(count)):
+                            row = turned[place]
+                            change[row] += values[ends[row], part] - values[leaves[row], part]
+                            left_path[row] = visit
+
+
+@inline
+def _start(rows: np.ndarray, spans: np.ndarray, root: int, first: int, size: int) -> None:
+    for place in range(size):
+        rows[place] = first + place
+    spans[root, 0], spans[root, 1] = 0, size
+
+
+@inline
+def _turning(
+    column: np.ndarray,
+    node: np.void,
+    level_sets: np.ndarray,
+    to_left: bool,
+    rows: np.ndarray,
+    left_path: np.ndarray,
+    visit: int,
+    turned: np.ndarray,
+) -> int:
+    """List in `turned`, and count, the rows still on their path that `column` sends to the given side."""
+    threshold, missing_left, level_set = node["threshold"], node["missing_left"], node["level_set"]
+    count = _index(0)
+    for place in range(_index(len(rows))):
+        row = rows[place]
+        left = goes_left(column[row], threshold, missing_left, level_sets, level_set)
+        turned[count] = row
+        count += _index((left == to_left) & (left_path[row] != visit))
+    return np.int64(count)  # type: ignore[return-value]

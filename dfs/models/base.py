@@ -1,7 +1,7 @@
 """What a model is to the rest of the package. All of it runs inside one job, on one thread."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,14 +37,21 @@ class Data:
 
     def matrix(self) -> np.ndarray:
         """A fresh columns × rows array."""
-        values = self.sample.values
-        matrix = np.empty((len(self.columns), len(self.rows)), values.dtype)
-        for column, into in zip(self.columns, matrix, strict=True):  # Thrice as fast as one 2-D index.
-            into[:] = values[column][self.rows]
-        return matrix
+        return gather(self.sample.values, self.columns, self.rows)
 
     def without(self, positions: np.ndarray) -> "Data":
         return replace(self, columns=np.delete(self.columns, positions))
+
+    def mean_magnitude(self, explain: Callable[["Data"], np.ndarray], rows_at_once: int) -> np.ndarray:
+        """Per unit, the weighted mean of |value|. `explain` gives outputs × units × rows of a part."""
+        weights = np.ones(len(self.rows)) if self.weights is None else self.weights
+        step = max(1, rows_at_once)
+        sums = [
+            np.abs(explain(replace(self, rows=self.rows[first : first + step])))
+            @ weights[first : first + step]
+            for first in range(0, len(self.rows), step)
+        ]
+        return np.sum(sums, axis=0).mean(axis=0) / (weights.sum() or 1.0)
 
     @property
     def levels(self) -> np.ndarray:
@@ -118,6 +125,22 @@ class Model(ABC):
         """Predictions for `test` after a refit without the unit, or None if they would be `fitted`'s."""
         refitted = self.fit(train.without(unit), stop and stop.without(unit), seed)
         return refitted.predict(test.without(unit).matrix())
+
+
+def gather(matrix: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`matrix[np.ix_(columns, rows)]`, a column at a time, which is faster."""
+    gathered = np.empty((len(columns), len(rows)), matrix.dtype)
+    for column, into in zip(columns, gathered, strict=True):
+        into[:] = matrix[column][rows]
+    return gathered
+
+
+def unit_of_columns(units: Units, columns: int) -> np.ndarray:
+    """Per column, the index of its unit, or `len(units)` if it has none."""
+    unit_of = np.full(columns, len(units), np.int64)
+    for index, unit in enumerate(units):
+        unit_of[unit] = index
+    return unit_of
 
 
 def check_keys(spec: str, given: Iterable[str], known: Collection[str]) -> None:

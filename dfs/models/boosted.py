@@ -9,9 +9,10 @@ import numpy as np
 
 from dfs.errors import InputError
 from dfs.models import boosted_settings, links
-from dfs.models.base import Data, Fitted, Model
+from dfs.models.base import Data, Fitted, Model, Sample
+from dfs.models.classes import informative_rows
 from dfs.models.ensemble import Ensemble, from_lightgbm, no_trees
-from dfs.models.trees import FittedTrees
+from dfs.models.trees import FittedTrees, constant
 
 # A round that gains less than this share of the constant's loss does not renew the patience.
 _NEGLIGIBLE_GAIN = 2e-4
@@ -42,6 +43,14 @@ class Boosted(Model):
                 f"--model {self.name!r}: that objective does not suit the target; use {usual!r}."
             )
 
+        if self.settings:  # Only LightGBM knows which values it accepts, so let it try a few rows.
+            target = np.arange(2.0 * max(classes, 2)) % max(classes, 2) + (classes == 0)
+            sample = Sample(target[None], np.zeros(1, np.int64), target, None, classes)
+            try:
+                self.fit(Data(sample, np.arange(len(target)), np.arange(1)), None, 0)
+            except (lightgbm.basic.LightGBMError, TypeError) as error:
+                raise InputError(f"--model {self.name!r}: LightGBM says: {str(error).strip()}") from error
+
     def cheaper(self) -> Model:
         return Boosted(self.name, self.settings, rough=True)
 
@@ -63,21 +72,18 @@ class Boosted(Model):
         return None if refitted is None else refitted.predict(test.matrix())
 
     def _problem(self, train: Data, stop: Data | None, seed: int) -> "_Problem":
-        classes = train.sample.classes
-        params = boosted_settings.defaults(len(train.rows), self.rough) | boosted_settings.objective(classes)
+        params = boosted_settings.defaults(len(train.rows), int(informative_rows(train).sum()), self.rough)
+        params |= boosted_settings.objective(train.sample.classes)
         if not _has_rows(stop):
             params["num_iterations"] = min(params["num_iterations"], _ROUNDS_WITHOUT_STOP_ROWS)
         params |= {"seed": seed % 2**31} | self.settings
-        if classes:
-            start = _prior_log_odds(train)
-            return _Problem(self.name, params, len(train.columns), start)
-        mean = np.average(train.target, weights=train.weights)
+        start, columns = constant(train).base, len(train.columns)
+        if params["objective"] == "regression":
+            spread = np.sqrt(np.average((train.target - start) ** 2, weights=train.weights))
+            return _Problem(params, columns, np.zeros(1), start[0], spread or 1.0)
         if links.of_lightgbm(params["objective"]) is links.exponential:
-            return _Problem(self.name, params, len(train.columns), np.log([max(mean, 1e-300)]))
-        if params["objective"] != "regression":
-            return _Problem(self.name, params, len(train.columns), np.array([mean]))
-        spread = np.sqrt(np.average((train.target - mean) ** 2, weights=train.weights))
-        return _Problem(self.name, params, len(train.columns), np.zeros(1), mean, spread or 1.0)
+            start = np.log(start.clip(1e-300))
+        return _Problem(params, columns, start)
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,6 @@ class _Growth:
 
 @dataclass(frozen=True)
 class _Problem:
-    name: str
     params: dict[str, Any]
     columns: int
     start: np.ndarray
@@ -149,12 +154,11 @@ class _Problem:
         return min(losses[:-patience]) - min(losses[-patience:]) <= _NEGLIGIBLE_GAIN * abs(losses[0])
 
     def _dataset(self, data: Data, reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
-        weights = data.weights
         dataset = lightgbm.Dataset(
-            finite_for_lightgbm(data.matrix()).T,
+            _finite(data.matrix()).T,
             (data.target - self.centre) / self.spread,
             reference=reference,
-            weight=None if weights is None else weights / weights.mean(),  # The penalties count rows.
+            weight=_weights_as_rows(data),
             init_score=np.repeat(self.start, len(data.rows)),
             categorical_feature=np.flatnonzero(data.levels).tolist(),
             params=self.params,
@@ -186,8 +190,8 @@ class _Resumable(FittedTrees):
             return None
         done = int(trees.tree_of(uses[0])) // outputs
         kept = trees.head(done * outputs)
-        allowed = np.delete(np.arange(self.columns), unit).tolist()
-        problem = replace(self.problem, params=self.problem.params | {"interaction_constraints": [allowed]})
+        gain_factors = np.isin(np.arange(self.columns), unit, invert=True).astype(int).tolist()
+        problem = replace(self.problem, params=self.problem.params | {"feature_contri": gain_factors})
         later = problem.grow(self._resumed(kept, train, stop), self.growth.losses[: done + 1], done)
         return problem.fitted(_Growth(kept.followed_by(later.trees), later.losses))
 
@@ -201,19 +205,17 @@ class _Resumable(FittedTrees):
         return copies
 
 
-def finite_for_lightgbm(matrix: np.ndarray) -> np.ndarray:
+def _finite(matrix: np.ndarray) -> np.ndarray:
     """Clip in place. LightGBM would put infinity in one bin with the largest finite value."""
     limit = min(float(np.finfo(matrix.dtype).max), 1e299)
     return matrix.clip(-limit, limit, out=matrix)
 
 
+def _weights_as_rows(data: Data) -> np.ndarray | None:
+    """LightGBM's penalties count rows, so a typical row of a rare class must weigh 1."""
+    weights = data.weights
+    return None if weights is None else weights / (weights[informative_rows(data)].mean() or weights.mean())
+
+
 def _has_rows(data: Data | None) -> bool:
     return data is not None and len(data.rows) > 0 and (data.weights is None or bool(data.weights.any()))
-
-
-def _prior_log_odds(train: Data) -> np.ndarray:
-    """A class with no training row counts as half of the lightest row, which keeps its loss finite."""
-    weights = np.ones(len(train.rows)) if train.weights is None else train.weights
-    totals = np.bincount(train.target.astype(np.intp), weights, train.sample.classes)
-    logs = np.log(np.maximum(totals, weights[weights > 0].min() / 2) / totals.sum())
-    return np.diff(logs) if len(logs) == 2 else logs

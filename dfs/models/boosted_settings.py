@@ -17,11 +17,9 @@ _FIXED = {
     "enable_bundle": False,
     "feature_pre_filter": False,
 }
-# The flat trees or the training loop have no place for these.
-_UNSUPPORTED = {
-    *("boosting", "linear_tree", "zero_as_missing", "sigmoid", "reg_sqrt"),
-    *("num_class", "categorical_feature", "metric", "num_threads"),
-}
+# With any of these, a prediction is not the usual link of a sum of constant leaves.
+_NOT_PLAIN = {"linear_tree", "zero_as_missing", "sigmoid", "reg_sqrt"}
+_UNSUPPORTED = _NOT_PLAIN | {"boosting", "num_class", "categorical_feature", "metric", "num_threads"}
 
 
 @cache
@@ -51,6 +49,16 @@ def checked(spec: str, settings: dict[str, Any]) -> dict[str, Any]:
     return named
 
 
+def grows_plain_trees(params: dict[str, Any]) -> bool:
+    """Whether a LightGBM estimator with these parameters fits the flat form."""
+    named = {main_names().get(key): value for key, value in params.items() if value is not None}
+    return (
+        named.get("boosting") in ("gbdt", "goss", "dart")
+        and not any(named.get(key) for key in _NOT_PLAIN)
+        and links.of_lightgbm(named.get("objective", "regression")) is not None
+    )
+
+
 def objective(classes: int) -> dict[str, Any]:
     if not classes:
         return {"objective": "regression"}
@@ -61,21 +69,29 @@ def objective(classes: int) -> dict[str, Any]:
     return {"objective": "multiclass", "num_class": classes, **bounded}
 
 
-def defaults(rows: int, rough: bool) -> dict[str, Any]:
-    """They ignore the number of columns, so that a refit without one is the same model."""
-    leaf_rows = min(20, max(2, rows // 15))
-    usual = {
+def defaults(rows: int, informative_rows: int, rough: bool) -> dict[str, Any]:
+    """`informative_rows` are those outside the commonest class, or all rows for regression.
+
+    The number of columns plays no part, so that a refit without one is the same model.
+    """
+    usual: dict[str, Any] = {
         **_FIXED,
         "num_iterations": 500,
         "early_stopping_round": 8,
         "learning_rate": 0.2,
-        "num_leaves": 31,
+        "num_leaves": min(31, max(4, informative_rows // 10)),
         "lambda_l2": 1.0,
-        "min_data_in_leaf": leaf_rows,
-        "max_bin": 31 if rows < 5_000 else 63 if rows < 20_000 else 255,
-        "min_data_in_bin": 1 if rows < 200 else 3,
-        "min_data_per_group": min(100, max(2, rows // 15)),
-        "cat_smooth": min(10, max(1, rows // 30)),
+        "min_data_in_leaf": min(20, max(2, rows // 15)),
+        # Fine bins pay only on tall tables, where a rare class can live in a column's far tail.
+        "max_bin": 31 if rows < 5_000 else 63 if rows < 100_000 else 255,
+        "min_data_in_bin": 1,
+        # A value common enough to fill a leaf is all but sure to turn up in a third of the rows.
+        "bin_construct_sample_cnt": min(200_000, max(500, rows // 3)),
+        # A split that may pick any half of 255 levels fits noise, and crowds out the other columns.
+        "max_cat_threshold": 4,
+        "cat_l2": min(100, max(1, rows // 100)),
+        "min_data_per_group": min(100, max(2, rows // 50)),
+        "cat_smooth": min(10, max(1, rows // 100)),  # Also the fewest rows that a level needs to be used.
         "force_row_wise": True,
     }
     if not rough:
@@ -84,7 +100,6 @@ def defaults(rows: int, rough: bool) -> dict[str, Any]:
         "num_iterations": 30,
         "early_stopping_round": 5,
         "learning_rate": 0.3,
-        "num_leaves": 12,
+        "num_leaves": min(12, usual["num_leaves"]),
         "max_bin": 15,
-        "bin_construct_sample_cnt": max(500, rows // 10),
     }

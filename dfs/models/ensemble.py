@@ -1,6 +1,6 @@
 """One flat form for every tree ensemble, and how it is filled from LightGBM and scikit-learn."""
 
-import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,7 +24,7 @@ class Ensemble:
     outputs: np.ndarray
     """Per tree, the first output that it feeds."""
     gains: np.ndarray
-    """Per node, how much its split reduced the training loss."""
+    """Per node, its split's gain as LightGBM reports it; zero for scikit-learn's trees."""
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
@@ -100,13 +100,13 @@ def from_lightgbm(text: str) -> Ensemble:
 
 class _Fields:
     def __init__(self, text: str) -> None:
-        self.text = text[: text.index("end of trees")]
-
-    def lines(self, name: str) -> list[str]:
-        return re.findall(f"\n{name}=(.*)", self.text)
+        self.lines: dict[str, list[str]] = defaultdict(list)
+        for line in text[: text.index("end of trees")].split("\n"):
+            name, _, numbers = line.partition("=")
+            self.lines[name].append(numbers)
 
     def read(self, name: str, dtype: type) -> np.ndarray:
-        joined = " ".join(self.lines(name)).strip()
+        joined = " ".join(self.lines[name]).strip()
         return np.fromstring(joined, dtype, sep=" ") if joined else np.empty(0, dtype)
 
 
@@ -129,7 +129,7 @@ def _lightgbm_splits(fields: _Fields, root: np.ndarray, splits: np.ndarray) -> t
 
 def _lightgbm_level_sets(fields: _Fields) -> np.ndarray:
     """Each categorical split lists its codes as bits, in as many 32-bit words as it needs."""
-    bounds = [np.fromstring(line, np.int64, sep=" ") for line in fields.lines("cat_boundaries")]
+    bounds = [np.fromstring(line, np.int64, sep=" ") for line in fields.lines["cat_boundaries"]]
     if not bounds:
         return _no_level_sets()
     lengths = np.concatenate([np.diff(each) for each in bounds])
@@ -155,8 +155,7 @@ def from_scikit_learn(trees: Sequence[Any]) -> Ensemble:
     for side in ("left", "right"):
         nodes[side] = joined(f"children_{side}") + np.repeat(roots, sizes)
     values = np.where(is_split[:, None], 0, joined("value")[:, 0] / len(trees))
-    loss = joined("impurity") * nodes["cover"]
-    gains = np.where(is_split, loss - loss[nodes["left"]] - loss[nodes["right"]], 0)
+    gains = np.zeros(len(nodes))
     return Ensemble(nodes, _no_level_sets(), values, roots, np.zeros(len(trees), np.int64), gains)
 
 

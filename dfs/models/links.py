@@ -36,4 +36,4 @@ def of_lightgbm(objective: str) -> Link | None:
         return identity
     if objective in ("poisson", "gamma", "tweedie"):
         return exponential
-    return log_odds if objective in ("binary", "binary sigmoid:1", "multiclass") else None
+    return log_odds if objective in ("binary", "multiclass") else None

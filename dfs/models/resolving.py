@@ -10,7 +10,7 @@ from dfs.specs import parse_spec
 
 
 def resolve_model(spec: Any) -> Model:
-    """`spec` is a `Model`, a scikit-learn estimator, or `NAME:KEY=VALUE,...` with a built-in or class name."""
+    """`spec` is a `Model`, a scikit-learn estimator, or a name or class path with `:KEY=VALUE,...`."""
     if isinstance(spec, Model):
         return spec
     if not isinstance(spec, str):

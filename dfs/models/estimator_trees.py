@@ -1,0 +1,94 @@
+"""The estimators whose trees fit the flat form, and so get the tree kernels."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, tree
+
+from dfs.models import links
+from dfs.models.base import Data
+from dfs.models.classes import SeenClasses
+from dfs.models.encoding import LevelSorter, Tamer
+from dfs.models.ensemble import Ensemble, from_lightgbm, from_scikit_learn
+from dfs.models.trees import FittedTrees
+
+# Exact types only: a subclass may predict in its own way.
+_FORESTS = (
+    *(ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
+    *(ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor),
+    *(tree.DecisionTreeClassifier, tree.DecisionTreeRegressor),
+)
+
+
+def has_flat_form(estimator: Any) -> bool:
+    if type(estimator) in _FORESTS:
+        return True
+    if not type(estimator).__module__.startswith("lightgbm.sklearn"):
+        return False
+    from dfs.models.boosted_settings import grows_plain_trees
+
+    return grows_plain_trees(estimator.get_params())
+
+
+def fit(
+    estimator: Any, train: Data, target: np.ndarray, classes: SeenClasses | None, options: dict[str, Any]
+) -> FittedTrees:
+    matrix = train.matrix()
+    tame = LevelSorter(matrix, train) if type(estimator) in _FORESTS else Tamer(matrix)
+    features = tame(matrix).astype(np.float32, copy=False).T
+    if type(estimator) in _FORESTS:
+        return _fit_forest(estimator, features, target, tame, classes, options)
+    if estimator.get_params().get("verbose") is None:
+        estimator.set_params(verbose=-1)
+    estimator.fit(features, target, categorical_feature=np.flatnonzero(train.levels).tolist(), **options)
+    trees = from_lightgbm(estimator.booster_.model_to_string())
+    link = links.of_lightgbm(estimator.objective_)
+    assert link is not None
+    base = np.zeros(estimator.booster_.num_model_per_iteration())
+    return _EstimatorTrees(trees, base, link, tame, classes, estimator.feature_importances_)
+
+
+def _fit_forest(
+    estimator: Any,
+    features: np.ndarray,
+    target: np.ndarray,
+    tame: Tamer,
+    classes: SeenClasses | None,
+    options: dict[str, Any],
+) -> FittedTrees:
+    # Impurity comes from raw sums of squares, which a target far from zero would drown.
+    centre = 0.0 if classes or estimator.criterion == "poisson" else target.mean()
+    estimator.fit(features, target if classes else target - centre, **options)
+    trees = from_scikit_learn([each.tree_ for each in getattr(estimator, "estimators_", [estimator])])
+    if trees.values.shape[1] == 2:  # One class's probability gives the other's.
+        trees = replace(trees, values=np.ascontiguousarray(trees.values[:, 1:]))
+    base, link = np.full(trees.values.shape[1], centre), links.shares if classes else links.identity
+    fitted = _EstimatorTrees(trees, base, link, tame, classes, estimator.feature_importances_)
+    fitted.out_of_bag = getattr(estimator, "oob_score_", None)
+    return fitted
+
+
+class _EstimatorTrees(FittedTrees):
+    def __init__(
+        self,
+        trees: Ensemble,
+        base: np.ndarray,
+        link: links.Link,
+        tame: Tamer,
+        classes: SeenClasses | None,
+        importances: np.ndarray,
+    ) -> None:
+        super().__init__(trees, base, partial(_widened, link, classes) if classes else link, len(importances))
+        self.tame, self.importances = tame, importances
+
+    def importance(self) -> np.ndarray:
+        return self.importances.astype(np.float64)
+
+    def _prepared(self, matrix: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(self.tame(matrix), np.float32)
+
+
+def _widened(link: links.Link, classes: SeenClasses, raw: np.ndarray) -> np.ndarray:
+    return classes.widen(link(raw))
