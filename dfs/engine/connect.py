@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import dask
@@ -15,7 +15,7 @@ from dfs.engine.memory import parse_memory
 from dfs.engine.native_threads import one_native_thread
 from dfs.engine.progress import open_progress
 from dfs.engine.threads import Threads
-from dfs.errors import InputError
+from dfs.errors import require, require_whole
 
 DEFAULT_WAIT = 600.0
 """Seconds. Long enough for a cloud to start a machine and pull an image."""
@@ -36,9 +36,11 @@ def connect(
     `workers` is how many to start, or to wait for on a running cluster. `memory` is per worker.
     `wait` is how many seconds a cluster may be without workers.
     """
-    check_numbers(workers, wait)
+    require_whole("--workers", workers)
+    require(wait is None or (isinstance(wait, Real) and wait >= 0), "--wait", wait, "0 or more seconds")
     limit = parse_memory(memory)
-    cluster = current_cluster() or "threads" if cluster is None else cluster
+    if cluster is None:
+        cluster = current_cluster() or "threads"
     with ExitStack() as stack:
         display = stack.enter_context(closing(open_progress(progress)))
         libraries = stack.enter_context(one_native_thread())
@@ -70,10 +72,3 @@ def current_cluster() -> Any:
             return distributed.default_client()
     # Dask reads the environment only when it is first imported.
     return os.environ.get("DASK_SCHEDULER_ADDRESS") or dask.config.get("scheduler-address", None)
-
-
-def check_numbers(workers: Any, wait: Any) -> None:
-    if workers is not None and (not isinstance(workers, Integral) or workers < 1):
-        raise InputError(f"--workers must be a whole number, 1 or more, not {workers!r}.")
-    if wait is not None and not (isinstance(wait, Real) and float(wait) >= 0):
-        raise InputError(f"--wait must be a number of seconds, 0 or more, not {wait!r}.")
