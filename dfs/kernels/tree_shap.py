@@ -156,9 +156,10 @@ def _carry_up(
         growth = (value * both, value * one, value * neither)
         for row in range(size):
             now, before = follows[depth, row], follows[earlier, row]
-            if is_leaf:
-                below = products[above, point, row] * _pick(now, before, growth)
-            else:
-                below = sums[depth, point, row]
+            below = (
+                products[above, point, row] * _pick(now, before, growth)
+                if is_leaf
+                else sums[depth, point, row]
+            )
             sums[above, point, row] += below
             credit[row] += below * _pick(now, before, rates)
