@@ -5,8 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from dfs.api.session import Findings
 from dfs.methods.base import Scores
 from dfs.table.dataset import View
+
+
+def ranking_findings(view: View, by_method: Mapping[str, Scores]) -> Findings:
+    return Findings(
+        pd.concat([ranking_frame(name, view, each) for name, each in by_method.items()], ignore_index=True),
+        [note for each in by_method.values() for note in each.notes],
+        {"methods": {name: each.details for name, each in by_method.items()}},
+        tables=method_tables(by_method),
+    )
 
 
 def ranking_frame(
@@ -20,6 +30,8 @@ def ranking_frame(
     frame = frame.assign(status=scores.status.astype(str), **scores.fields)
     if selected is not None:
         frame["selected"] = np.isin(np.arange(len(columns)), view.columns[selected]) | columns.always_kept
+        if "frequency" in frame:
+            frame["frequency"] = frame["frequency"].where(in_view, columns.always_kept.astype(float))
     if columns.sets:
         names = {members[0]: name for name, members in columns.sets.items() if len(members)}
         frame["set"] = pd.Series([names.get(leader) for leader in columns.leaders], dtype="string")

@@ -5,9 +5,13 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from dfs.errors import InputError, require_whole, suggest
+from dfs.evaluation import Resampling
 from dfs.notes import CODES
 from dfs.refits import Fitting
 from dfs.table.roles import Table, as_list
+
+INTERVAL_OPTIONS = ("intervals", "resample", "replicates", "level")
+FIT_OPTIONS = ("model", "metric", "folds", "fit_rows", "holdout", "clip")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,7 @@ class Options:
     out: Any = None
     overwrite: bool = False
     dry_run: bool = False
+    previous: Any = None
 
     def __post_init__(self) -> None:
         require_whole("--seed", self.seed, 0, 2**31 - 1_000_000)
@@ -42,12 +47,25 @@ class Options:
             if code not in CODES:
                 raise InputError(f"--fail-on {code!r} is not a note's code. {suggest(code, CODES)}")
         self.fitting()
+        self.resampling()
 
     def fitting(self) -> Fitting:
         return Fitting(self.model, self.metric, self.folds, self.fit_rows, self.clip)
 
+    def resampling(self) -> Resampling | None:
+        """None without intervals. Saying how to make them is asking for them."""
+        how = {name: value for name in INTERVAL_OPTIONS[1:] if (value := getattr(self, name)) is not None}
+        return Resampling(**how) if self.intervals or how else None
 
-PLACEMENT = ("cluster", "workers", "memory", "wait", "progress", "out", "overwrite", "dry_run")
+    def refuse(self, names: Sequence[str], why: str) -> None:
+        """Fail on any of these options, which would be ignored. `why` ends with the remedy."""
+        for name in names:
+            if getattr(self, name) is not getattr(Options, name):
+                flag = "--no-clip" if name == "clip" else f"--{name.replace('_', '-')}"
+                raise InputError(f"{flag} has no effect here: {why}, or leave it out.")
+
+
+PLACEMENT = ("cluster", "workers", "memory", "wait", "progress", "out", "overwrite", "dry_run", "previous")
 """Options that change where a run happens and is kept, never its result."""
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
-
-from dfs.api.frames import method_tables, ranking_frame
-from dfs.api.options import sort_options
+from dfs.api.frames import ranking_findings
+from dfs.api.options import FIT_OPTIONS, sort_options
 from dfs.api.session import Findings, execute
 from dfs.errors import InputError
+from dfs.evaluation import assess_with_intervals
 from dfs.methods import Method, resolve_method
 from dfs.methods.base import assess
+from dfs.methods.model_based import ModelMethod
 from dfs.refits import Fitting
 from dfs.results import Ranking
 from dfs.scans import gather
@@ -31,19 +31,24 @@ def rank(
     ['flavanoids', 'proline']
     """
     table, settings = sort_options(data, target, options)
-    methods = name_methods(method)
+    methods, resampling = name_methods(method), settings.resampling()
+    if not any(isinstance(each, ModelMethod) for each in methods.values()):
+        settings.refuse(FIT_OPTIONS, "no --method given fits a model. Add one such as permutation")
 
     async def work(dataset: Dataset, fitting: Fitting) -> Findings:
         view, ready = dataset.view(), [each.with_fitting(fitting) for each in methods.values()]
         for each in ready:
             each.check(dataset)
-        scores = dict(zip(methods, await gather(*(assess(each, view) for each in ready)), strict=True))
-        return Findings(
-            pd.concat([ranking_frame(name, view, each) for name, each in scores.items()], ignore_index=True),
-            [note for each in scores.values() for note in each.notes],
-            {"methods": {name: each.details for name, each in scores.items()}},
-            tables=method_tables(scores),
+        if resampling is None:
+            scores = await gather(*(assess(each, view) for each in ready))
+            return ranking_findings(view, dict(zip(methods, scores, strict=True)))
+        bounded = await gather(*(assess_with_intervals(each, view, resampling, len(ready)) for each in ready))
+        scores_by_name, replicates = (
+            dict(zip(methods, each, strict=True)) for each in zip(*bounded, strict=True)
         )
+        findings = ranking_findings(view, scores_by_name)
+        findings.facts["intervals"] = resampling.describe(dataset, replicates)
+        return findings
 
     return execute("rank", table, settings, {"method": as_sequence(method)}, work)
 

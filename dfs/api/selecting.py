@@ -6,16 +6,18 @@ import numpy as np
 import pandas as pd
 
 from dfs.api.frames import method_tables, ranking_frame
-from dfs.api.options import sort_options
+from dfs.api.options import FIT_OPTIONS, Options, sort_options
 from dfs.api.ranking import name_methods
 from dfs.api.session import Findings, execute
 from dfs.errors import InputError
+from dfs.evaluation import choose_with_intervals
 from dfs.methods import Method
+from dfs.methods.model_based import ModelMethod
 from dfs.notes import Note
 from dfs.refits import Fitting
 from dfs.results import Selection
-from dfs.selection import Rule, choose, doubts_about, redundancy
-from dfs.table.dataset import Dataset
+from dfs.selection import Choice, Rule, choose, doubts_about, redundancy
+from dfs.table.dataset import Dataset, View
 
 
 def select(
@@ -46,26 +48,47 @@ def select(
         raise InputError("select takes one --method. Use compare to set several against each other.")
     [(name, chosen)] = methods.items()
     rule.check(chosen)
+    _refuse_idle_options(chosen, rule, settings)
 
     async def work(dataset: Dataset, fitting: Fitting) -> Findings:
         chosen.with_fitting(fitting).check(dataset)
         if rule.eliminates or fitting.model is not None:
             fitting.resolve(dataset)
-        view = dataset.view()
-        choice = await choose(chosen, view, rule, fitting)
-        ranking = ranking_frame(name, view, choice.scores, choice.selected)
-        selected = ranking["feature"][ranking["selected"]].tolist()
-        notes = choice.scores.notes + await doubts_about(view.narrowed(choice.selected))
-        if not selected:
-            notes.append(Note("nothing_selected", "No column was selected."))
-        facts = {"selected": selected, "rule": choice.rule, "methods": {name: choice.scores.details}}
-        if choice.check:
-            facts["scores"] = choice.check
-        curve = pd.DataFrame([{"method": name, **point} for point in choice.curve]) if choice.curve else None
-        tables = method_tables({name: choice.scores})
-        order = choice.scores.order()
-        if len(best := order[choice.selected[order]][: redundancy.MOST_COLUMNS]) > 1:
-            tables["redundancy"] = pd.DataFrame(await redundancy.redundancy(view.narrowed(np.sort(best))))
-        return Findings(ranking, notes, facts, curve, tables)
+        view, resampling = dataset.view(), settings.resampling()
+        if resampling is None:
+            return await _findings(name, view, await choose(chosen, view, rule, fitting))
+        choice, replicates = await choose_with_intervals(chosen, view, rule, fitting, resampling)
+        findings = await _findings(name, view, choice)
+        findings.facts["intervals"] = resampling.describe(dataset, {name: replicates})
+        return findings
 
     return execute("select", table, settings, {"method": method, **vars(rule)}, work)
+
+
+def _refuse_idle_options(method: Method, rule: Rule, options: Options) -> None:
+    if rule.eliminates or isinstance(method, ModelMethod):
+        return
+    options.refuse(
+        ["folds"], f"{method.name} with this rule has no cross-validation. Use automatic elimination"
+    )
+    if options.model is None and options.holdout is None:
+        options.refuse(
+            FIT_OPTIONS, f"{method.name} with this rule fits no model. Add --model to score the selection"
+        )
+
+
+async def _findings(name: str, view: View, choice: Choice) -> Findings:
+    ranking = ranking_frame(name, view, choice.scores, choice.selected)
+    selected = ranking["feature"][ranking["selected"]].tolist()
+    notes = choice.scores.notes + await doubts_about(view.narrowed(choice.selected))
+    if not selected:
+        notes.append(Note("nothing_selected", "No column was selected."))
+    facts = {"selected": selected, "rule": choice.rule, "methods": {name: choice.scores.details}}
+    if choice.check:
+        facts["scores"] = choice.check
+    curve = pd.DataFrame([{"method": name, **point} for point in choice.curve]) if choice.curve else None
+    tables = method_tables({name: choice.scores})
+    order = choice.scores.order()
+    if len(best := order[choice.selected[order]][: redundancy.MOST_COLUMNS]) > 1:
+        tables["redundancy"] = pd.DataFrame(await redundancy.redundancy(view.narrowed(np.sort(best))))
+    return Findings(ranking, notes, facts, curve, tables)

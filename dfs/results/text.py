@@ -27,8 +27,50 @@ def describe(record: Record) -> str:
     run = record.run
     task = f"{run['task']} of {run['target']!r}" if run["task"] else "no target"
     heading = f"{run['input']['name']}: {run['rows']:,} rows, {run['columns']:,} candidate columns, {task}"
-    sections = _selection(record) if run["command"] == "select" else _rankings(record)
-    return "\n\n".join([heading, *sections])
+    sections = {"rank": _rankings, "select": _selection, "compare": _comparison}[run["command"]](record)
+    footing = [_intervals(run["intervals"])] if "intervals" in run else []
+    return "\n\n".join([heading, *sections, *footing])
+
+
+def _intervals(made: dict[str, Any]) -> str:
+    counts = " or ".join(f"{count:,}" for count in sorted(set(made["replicates_by_method"].values())))
+    draws = {"subsample": "subsamples", "bootstrap": "bootstrap draws"}[made["resample"]]
+    return f"low, high and ranks are {100 * made['level']:g}% intervals, from {counts} {draws}."
+
+
+def _comparison(record: Record) -> list[str]:
+    found = record.run["comparison"]
+    rows = [
+        [_name(each["method"]), _name(each["model"]), f"{each['size']:,}", _number(each["score"]),
+         _number(each["std_error"], 2), _remark(each, found)]
+        for each in found["standings"] + found["baselines"]
+    ]  # fmt: skip
+    heads = ["method", "model", "columns", found["metric"], "±", ""]
+    constant = ["constant", "", "0", _number(found["constant_score"]), "", "baseline"]
+    title = f"Each method at its best, over {found['folds']} folds"
+    return [_verdict(found), f"{title}\n{align([heads, *rows, constant], text_columns=(0, 1, 5))}"]
+
+
+def _remark(standing: dict[str, Any], found: dict[str, Any]) -> str:
+    if standing in found["baselines"]:
+        return "baseline"
+    if standing["method"] == found["winner"]:
+        return "winner"
+    if not standing["beats_chance"]:
+        return "no better than chance"
+    return "within noise of the winner" if standing["within_noise"] else ""
+
+
+def _verdict(found: dict[str, Any]) -> str:
+    if found["winner"] is None:
+        return "No method beats chance."
+    columns = f"{found['size']:,} column{'s' * (found['size'] != 1)}"
+    winner = f"{found['winner']} wins, with {found['model']} on {columns}."
+    if found["runner_up"] is None:
+        return winner
+    lead = f"{_number(found['lead'], 2)} ± {_number(found['lead_std_error'], 2)}"
+    side = "within" if found["within_noise"] else "beyond"
+    return f"{winner} Its lead over {found['runner_up']}, {lead}, is {side} noise."
 
 
 def _rankings(record: Record) -> list[str]:
@@ -71,17 +113,24 @@ def _columns(ranking: pd.DataFrame, most: int) -> str:
     figures = [name for name in _FIGURES if name in shown and shown[name].notna().any()]
     if "statistic" in figures and shown["statistic"].equals(shown["score"]):
         figures.remove("statistic")
+    spans = ["ranks"] * ("rank_low" in shown)
     rows = [
         [
             str(row["rank"]),
             _name(row["feature"]),
             *(_number(row[name]) for name in figures),
+            *(_span(row["rank_low"], row["rank_high"]) for _ in spans),
             row["status"] * (row["status"] != "ok"),
         ]
         for row in shown.to_dict("records")
     ]
-    table = align([["rank", "feature", *figures, ""], *rows], text_columns=(1, len(figures) + 2))
+    heads = ["rank", "feature", *figures, *spans, ""]
+    table = align([heads, *rows], text_columns=(1, len(heads) - 1))
     return table if len(ranking) <= most else f"{table}\n  … and {len(ranking) - most:,} more"
+
+
+def _span(low: int | None, high: int | None) -> str:
+    return "" if pd.isna(low) else str(low) if low == high else f"{low}–{high}"
 
 
 def _name(name: str) -> str:

@@ -1,0 +1,189 @@
+"""`--intervals`: repeats a ranking or a selection on resampled slices, and bounds its scores and ranks."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from dfs.errors import InputError
+from dfs.evaluation.batches import at_once, in_batches
+from dfs.evaluation.ranks import ranks_from_bounds, ranks_from_replicates, ranks_of
+from dfs.evaluation.resampling import LEAST_REPLICATES, Resampling, doubts_about_resampling
+from dfs.evaluation.scales import WORKING, Scale, scale_of
+from dfs.methods import Method, Mrmr
+from dfs.methods.base import Scores, assess
+from dfs.methods.model_based import ModelMethod
+from dfs.notes import Note
+from dfs.refits import Fitting
+from dfs.scans import drive, gather
+from dfs.selection import Choice, Rule, choose
+from dfs.selection.cuts import cut
+from dfs.table.dataset import View
+
+STATISTICAL_REPLICATES, MODEL_REPLICATES, ELIMINATION_REPLICATES = 100, 20, 10
+_RANKED_SHARE = 0.8  # Of the rows, when some are set aside to score the selection.
+
+Work = Callable[[View], Awaitable[Choice]]
+
+
+async def assess_with_intervals(
+    method: Method, view: View, resampling: Resampling, sharers: int = 1
+) -> tuple[Scores, int]:
+    """As `assess`, and how many replicates were used. `sharers` methods run side by side."""
+    scale = scale_of(method)
+    method = scale.revealing(method)
+
+    async def work(rows: View) -> Choice:
+        return Choice(await assess(method, rows), np.empty(0, bool), {})
+
+    study = _Study(method, scale, view, resampling, eliminates=False)
+    estimate, replicates = await study.run(work, work, sharers)
+    study.add_bounds(estimate.scores, replicates)
+    if isinstance(method, ModelMethod) and method.fitting.holdout is not None:
+        message = "Intervals resample the training table only. They take the --holdout table as it is."
+        estimate.scores.notes.append(Note("rough_intervals", message))
+    return estimate.scores, len(replicates)
+
+
+async def choose_with_intervals(
+    method: Method, view: View, rule: Rule, fitting: Fitting, resampling: Resampling
+) -> tuple[Choice, int]:
+    """As `choose`, with each column's `frequency` of being chosen, and how many replicates were used."""
+    scale = scale_of(method)
+    method = scale.revealing(method)
+    whole: Work = partial(choose, method, rule=rule, fitting=fitting)
+    ready = method.with_fitting(replace(fitting, holdout=None))
+    # A replicate needs the choice alone, and not the fits that check it on untouched rows.
+    again: Work = whole if rule.eliminates else partial(cut, ready, rule=rule)
+    study = _Study(ready, scale, view, resampling, rule.eliminates)
+    estimate, replicates = await study.run(whole, again)
+    set_aside = not rule.eliminates and estimate.check is not None and fitting.holdout is None
+    study.add_bounds(estimate.scores, replicates, _RANKED_SHARE if set_aside else 1.0)
+    estimate.scores.fields["frequency"] = np.mean([each.selected for each in replicates], axis=0)
+    return estimate, len(replicates)
+
+
+@dataclass(frozen=True, eq=False)
+class _Replicate:
+    """The little that is kept of one."""
+
+    pivot: np.ndarray
+    ranks: np.ndarray | None
+    selected: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class _Study:
+    method: Method
+    scale: Scale
+    view: View
+    resampling: Resampling
+    eliminates: bool
+
+    @property
+    def fits_models(self) -> bool:
+        return self.eliminates or isinstance(self.method, ModelMethod)
+
+    @property
+    def ordered_by_score(self) -> bool:
+        return not (self.eliminates or (isinstance(self.method, Mrmr) and self.method.greedy))
+
+    @property
+    def count(self) -> int:
+        by_cost = MODEL_REPLICATES if self.fits_models else STATISTICAL_REPLICATES
+        return self.resampling.replicates or (ELIMINATION_REPLICATES if self.eliminates else by_cost)
+
+    async def run(self, whole: Work, again: Work, sharers: int = 1) -> tuple[Choice, list[_Replicate]]:
+        views = [self.view.on(each) for each in self.resampling.draw(self.view.dataset, self.count)]
+        size, repeat = await at_once(self.method, self.view, sharers), partial(self._replicate, again)
+        if not self.fits_models:  # Asked for together, the estimate and the replicates share their pass.
+            estimate, replicates = await gather(whole(self.view), in_batches(repeat, views, size))
+            return estimate, replicates
+        estimate = await whole(self.view)
+        self.view.dataset.engine.log(f"Repeating that on {len(views)} replicates")
+        batches = (views[first : first + size] for first in range(0, len(views), size))
+        outcomes = [outcome for batch in batches for outcome in _attempt(repeat, batch)]
+        estimate.scores.notes += _failure_notes(outcomes)
+        return estimate, [each for each in outcomes if isinstance(each, _Replicate)]
+
+    async def _replicate(self, work: Work, view: View) -> _Replicate:
+        choice = await work(view)
+        scores, ranks = choice.scores, None
+        # A column that is constant in these rows, or is not reached, has shown no worth and comes last.
+        unscored = np.isnan(scores.score)
+        pivot = (
+            np.zeros(len(view)) if unscored.all() else np.where(unscored, 0, self.scale.pivot(scores, view))
+        )
+        if not self.ordered_by_score:
+            ranks = np.where(unscored, len(view), ranks_of(scores))
+        return _Replicate(pivot, ranks, choice.selected)
+
+    def add_bounds(self, estimate: Scores, replicates: Sequence[_Replicate], rows_used: float = 1.0) -> None:
+        """`rows_used` is the estimate's share of the rows that the replicates were drawn from."""
+        scored, ends = ~np.isnan(estimate.score), np.full((4, len(self.view)), np.nan)
+        if scored.any():
+            ends[:2] = self._score_bounds(estimate, replicates, rows_used)
+            ends[2:] = self._rank_bounds(estimate, replicates, ends[:2])
+        shown = {name: values for name, values in estimate.fields.items() if not name.startswith(WORKING)}
+        names = ("low", "high", "rank_low", "rank_high")
+        estimate.fields = shown | dict(zip(names, np.where(scored, ends, np.nan), strict=True))
+        estimate.notes += doubts_about_resampling(self.view.dataset)
+
+    def _score_bounds(
+        self, estimate: Scores, replicates: Sequence[_Replicate], rows_used: float
+    ) -> np.ndarray:
+        slices, pivots = self.view.dataset.plan.slices, np.array([each.pivot for each in replicates])
+        # An infinite score has no finite spread.
+        spread = np.where(
+            np.isfinite(pivots).all(axis=0), np.nan_to_num(pivots, posinf=0).std(0, ddof=1), 1e150
+        )
+        error = spread * self.resampling.stretch(slices) / np.sqrt(rows_used)
+        bounds = self.scale.bounds(
+            estimate, self.view, error, self.resampling.multiplier(slices, len(pivots))
+        )
+        return bounds[:, self._speakers(estimate)]
+
+    def _speakers(self, estimate: Scores) -> np.ndarray:
+        """Per column, the one whose interval it takes: itself, or the strongest of its `--together` set."""
+        speakers, scored = np.arange(len(self.view)), ~np.isnan(estimate.score)
+        if self.view.dataset.columns.sets:
+            sizes, units = np.abs(self.scale.pivot(estimate, self.view)), self.view.unit_numbers()
+            order = np.lexsort((estimate.fields.get("p_value", sizes), -np.where(scored, sizes, -1), units))
+            speakers[scored] = order[np.searchsorted(units[order], units[scored])]
+        return speakers
+
+    def _rank_bounds(
+        self, estimate: Scores, replicates: Sequence[_Replicate], bounds: np.ndarray
+    ) -> np.ndarray:
+        own = ranks_of(estimate)
+        if self.ordered_by_score:
+            best, worst = ranks_from_bounds(*bounds)
+        else:
+            stretch = self.resampling.stretch(self.view.dataset.plan.slices)
+            ranks = np.array([each.ranks for each in replicates])
+            best, worst = ranks_from_replicates(own, ranks, self.resampling.level, stretch)
+        last = np.isin(estimate.status, ("ok", "not_reached")).sum()
+        return np.stack([np.minimum(best.clip(1), own), np.maximum(worst.clip(max=last), own)])
+
+
+def _attempt(
+    repeat: Callable[[View], Awaitable[_Replicate]], views: Sequence[View]
+) -> list[_Replicate | InputError]:
+    """A replicate may be too small to fit or score. That stops its whole batch, which then goes one by one."""
+    try:
+        return drive(views[0].dataset.engine, gather(*map(repeat, views)))
+    except InputError as error:
+        return [error] if len(views) == 1 else [each for view in views for each in _attempt(repeat, [view])]
+
+
+def _failure_notes(outcomes: Sequence[_Replicate | InputError]) -> list[Note]:
+    errors = [each for each in outcomes if isinstance(each, InputError)]
+    if not errors:
+        return []
+    failed = f"{len(errors)} of {len(outcomes)} replicates could not be fitted"
+    if len(outcomes) - len(errors) < max(LEAST_REPLICATES, len(outcomes) / 2):
+        raise InputError(f"--intervals: {failed}, as each has only part of the rows. {errors[0]}")
+    return [
+        Note("replicates_left_out", f"{failed} and are left out, so intervals may be too narrow. {errors[0]}")
+    ]

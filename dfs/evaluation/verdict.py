@@ -1,0 +1,108 @@
+"""From cross-validated trials to a winner, and how sure that is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dfs.methods.base import rounding
+from dfs.refits import Trial
+
+ALL, RANDOM = "all", "random"
+_RISK = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One point of a curve: a model on the best `size` columns of a method, fold by fold."""
+
+    method: str
+    model: str
+    size: int
+    folds: Sequence[Trial]
+    constant: Sequence[Trial]
+    """The training rows' constant prediction, scored on the same rows."""
+
+    @property
+    def scores(self) -> np.ndarray:
+        return np.array([trial.score for trial in self.folds])
+
+    @property
+    def score(self) -> float:
+        return float(self.scores.mean())
+
+    def beats_chance(self, comparisons: int) -> bool:
+        """A one-sided paired test against the constant, with the risk shared among all the entries tried."""
+        own, constant = Trial.pooled(self.folds), Trial.pooled(self.constant)
+        needed = _t(len(own.parts) - 1, 1 - _RISK / comparisons) * own.std_error(constant)
+        return bool(own.score - constant.score > needed + rounding(np.array([own.score]))[0])
+
+
+def judge(entries: Sequence[Entry]) -> dict[str, Any]:
+    """Each method stands by its best model and size."""
+    by_method: dict[str, list[Entry]] = {}
+    for entry in entries:
+        by_method.setdefault(entry.method, []).append(entry)
+    tried = sum(entry.method not in (ALL, RANDOM) for entry in entries)
+    best = _best_first([_best_first(each)[0] for each in by_method.values()])
+    rows = {
+        entry: _standing(entry, any(each.beats_chance(tried) for each in by_method[entry.method]))
+        for entry in best
+    }
+    first, *others = contenders = [entry for entry in best if entry.method not in (ALL, RANDOM)]
+    beats_chance = any(rows[entry]["beats_chance"] for entry in contenders)
+    return {
+        "winner": first.method if beats_chance else None,
+        "model": first.model,
+        "size": first.size,
+        "score": first.score,
+        **_lead(first, others[0] if others else None),
+        "beats_chance": beats_chance,
+        "constant_score": Trial.pooled(first.constant).score,
+        "standings": [
+            rows[entry] | {"within_noise": _lead(first, entry)["within_noise"]} for entry in contenders
+        ],
+        "baselines": [rows[entry] for entry in best if entry not in contenders],
+    }
+
+
+def _best_first(entries: Sequence[Entry]) -> list[Entry]:
+    """Of scores equal up to rounding, the fewer columns win, and then the earlier entry."""
+    return sorted(entries, key=lambda entry: (-float(f"{entry.score:.10g}"), entry.size))
+
+
+def _standing(entry: Entry, beats_chance: bool) -> dict[str, Any]:
+    return {
+        "method": entry.method,
+        "model": entry.model,
+        "size": entry.size,
+        "score": entry.score,
+        "std_error": _std_error(entry.scores),
+        "beats_chance": beats_chance,
+    }
+
+
+def _lead(first: Entry, second: Entry | None) -> dict[str, Any]:
+    if second is None:
+        return dict.fromkeys(("runner_up", "lead", "lead_std_error", "within_noise"))
+    differences = first.scores - second.scores
+    lead, error = max(float(differences.mean()), 0.0), _std_error(differences)
+    noise = _t(len(differences) - 1, 1 - _RISK / 2) * error + rounding(np.array([first.score]))[0]
+    return {
+        "runner_up": second.method,
+        "lead": lead,
+        "lead_std_error": error,
+        "within_noise": bool(lead <= noise),
+    }
+
+
+def _std_error(by_fold: np.ndarray) -> float:
+    """Folds share training rows, so they vary too little. The second term is Nadeau and Bengio's correction."""
+    return float(by_fold.std(ddof=1) * np.sqrt(1 / len(by_fold) + 1 / (len(by_fold) - 1)))
+
+
+def _t(freedom: int, share: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, share))
