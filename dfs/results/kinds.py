@@ -1,7 +1,7 @@
 """`Ranking`, `Selection` and `Comparison`: one record, seen from Python."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -11,6 +11,9 @@ from dfs.results.folder import RunFolder
 from dfs.results.record import Record
 from dfs.results.text import describe
 from dfs.sources import project
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Result:
@@ -54,8 +57,27 @@ class Result:
         if not target.holds(self.run["key"], overwrite):
             target.write(self.record, self.to_html())
 
+    def plot(self, kind: str | None = None, *, count: int | None = None) -> "Figure":
+        """A matplotlib figure. By default, the first of these kinds that the run can give.
+
+        `comparison`: each method's score by size, for each model. `elimination`: the score as columns are
+        dropped. `top`: the best `count` columns (20) as bars. `importance`: all scores, sorted.
+        `scree`: the eigenvalues of `pca`. `redundancy`: how alike the selected columns are.
+        """
+        from dfs.report.plots import plot
+
+        return plot(self.record, kind, count)
+
     def to_html(self) -> str:
-        return ""
+        """The content of `report.html`: one page that needs no other file and no network."""
+        from dfs.report.page import render_page
+
+        return render_page(self.record)
+
+    def _repr_html_(self) -> str:
+        from dfs.report.page import render_summary
+
+        return render_summary(self.record)
 
     def __repr__(self) -> str:
         return describe(self.record)

@@ -1,0 +1,187 @@
+"""What a run found, in a headline, a few sentences and a few figures."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from dfs.report.wording import Metric, counted, duration, number, percent, shorten
+
+if TYPE_CHECKING:
+    from dfs.results.record import Record
+
+_LEADERS = 10
+_NOTICEABLE_SPEEDUP = 1.2
+
+
+@dataclass(frozen=True)
+class Fact:
+    label: str
+    value: str
+    context: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    sentences: list[str]
+    facts: list[Fact] = field(default_factory=list)
+    names_heading: str = ""
+    names: list[str] = field(default_factory=list)
+
+
+def answer(record: Record) -> Answer:
+    return {"select": _selection, "rank": _ranking, "compare": _comparison}[record.run["command"]](record)
+
+
+def subject(run: dict[str, Any]) -> list[str]:
+    """What was asked, as short phrases."""
+    task = f"{run['task']} of {shorten(str(run['target']), 60)}" if run["task"] else "no target"
+    classes = [counted(len(run["classes"]), "class", "classes")] if run["classes"] else []
+    return [shorten(run["input"]["name"], 80), counted(run["rows"], "row"), task, *classes]
+
+
+def _selection(record: Record) -> Answer:
+    run = record.run
+    kept, method = run["selected"], next(iter(run["methods"]))
+    if not kept:
+        return Answer("No column was selected", [_why_nothing(record, method)])
+    headline = f"Keep {len(kept):,} of {counted(run['columns'])}"
+    if scores := run.get("scores"):
+        sentences, facts = [_cost(scores), _how(run["rule"], method)], _check_facts(scores)
+    else:
+        untested = "No model was fitted to measure the cost in score or prediction time: --model does that."
+        sentences, facts = [_how(run["rule"], method), untested], []
+    return Answer(headline, sentences, facts + _stability(record), "Kept, best first", kept)
+
+
+def _why_nothing(record: Record, method: str) -> str:
+    rule = record.run["rule"]
+    if record.ranking["score"].isna().all():
+        return f"{method} could score none of the columns. The table says why."
+    if "probes" in rule:
+        return f"By {method}, none beats the best of {counted(rule['probes'], 'shuffled column')}."
+    if "fdr" in rule:
+        return f"By {method}, none is significant at a false discovery rate of {percent(rule['fdr'])}."
+    return "No set of columns predicts better than a constant by two standard errors."
+
+
+def _how(rule: dict[str, Any], method: str) -> str:
+    if "k" in rule:
+        return f"The selection is the top of the ranking by {method}."
+    if "probes" in rule:
+        return (
+            f"By {method}, a column had to beat {counted(rule['probes'], 'shuffled column')}, "
+            f"which about {1 / (rule['probes'] + 1):.0%} of useless ones do by luck."
+        )
+    if "fdr" in rule:
+        return f"By {method}, a column had to be significant at a false discovery rate of {percent(rule['fdr'])}."
+    if not rule.get("size"):
+        return "No set of columns beat a constant prediction, so only those kept by name remain."
+    return (
+        f"The weakest columns by {method} were dropped round by round, "
+        f"and {rule['folds']}-fold cross-validation chose where to stop."
+    )
+
+
+def _cost(scores: dict[str, Any]) -> str:
+    if scores["columns"]["all"] == scores["columns"]["selected"]:
+        return "Every usable column is kept, so the score is that of the whole table."
+    if scores["all"] is None or scores["selected"] is None:
+        return "The metric had no value on the rows scored, so the cost of the selection is unknown."
+    gain, error = scores["selected"] - scores["all"], scores["std_error"]["difference"]
+    side = "better" if gain > 0 else "worse"
+    opening = (
+        f"On {counted(scores['rows_scored'], 'row')} that had no part in the choice, the selection predicts"
+    )
+    amount = f"{Metric(scores['metric']).name} is {side} by {number(abs(gain), 2)}"
+    if gain == 0:
+        return f"{opening} exactly as well as all columns."
+    if error is None:
+        return f"{opening} {side} than all columns: {amount}. With no standard error, that may be noise."
+    amount += f", with a standard error of {number(error, 2)}"
+    if abs(gain) <= 2 * error:
+        return f"{opening} within noise of all columns: {amount}."
+    return f"{opening} {side} than all columns, by more than noise: {amount}."
+
+
+def _check_facts(scores: dict[str, Any]) -> list[Fact]:
+    metric, seconds = Metric(scores["metric"]), scores.get("predict_seconds", {})
+    others = f"{metric.show(scores['all'])} with all columns, {metric.show(scores['constant'])} with none"
+    facts = [Fact(f"{metric.name} ({metric.direction})", metric.show(scores["selected"]), others)]
+    if seconds.get("all") and seconds.get("selected"):
+        ratio = seconds["all"] / seconds["selected"]
+        faster = f", {number(ratio, 2)} times as long" if ratio >= _NOTICEABLE_SPEEDUP else ""
+        label = f"time to predict {counted(scores['rows_scored'], 'row')}"
+        facts.append(
+            Fact(label, duration(seconds["selected"]), f"{duration(seconds['all'])} with all columns{faster}")
+        )
+    if bag := scores.get("out_of_bag"):
+        facts.append(
+            Fact("out-of-bag score", number(bag["selected"]), f"{number(bag['all'])} with all columns")
+        )
+    return facts
+
+
+def _stability(record: Record) -> list[Fact]:
+    if "frequency" not in record.ranking:
+        return []
+    shares = record.ranking["frequency"][record.ranking["selected"]]
+    resamples = counted(record.run["intervals"]["replicates"], "resample")
+    steady = f"{(shares >= 0.8).sum():,} of {len(shares):,}"
+    return [Fact("steady choices", steady, f"chosen again in at least 80% of {resamples}")]
+
+
+def _leaders(record: Record, method: str | None) -> list[str]:
+    ranking = record.ranking
+    return ranking["feature"][(ranking["method"] == method) & (ranking["status"] == "ok")][:_LEADERS].tolist()
+
+
+def _ranking(record: Record) -> Answer:
+    run, methods = record.run, list(record.run["methods"])
+    by = methods[0] if len(methods) == 1 else counted(len(methods), "method")
+    tops = {method: names for method in methods if (names := _leaders(record, method))}
+    if not tops:
+        return Answer("No column could be scored", ["The table gives the reason for each."])
+    first, names = next(iter(tops.items()))
+    sentences = [f"{shorten(names[0], 60)} comes first by {first}."]
+    if len(tops) > 1 and run["columns"] > _LEADERS:
+        shared = set(names).intersection(*tops.values())
+        sentences.append(f"{counted(len(shared))} made every method’s top {_LEADERS}.")
+    if unscored := run["columns"] - record.ranking["feature"][record.ranking["status"] == "ok"].nunique():
+        sentences.append(f"{counted(unscored)} got no score, for reasons given in the table.")
+    sentences.append(_certainty(run))
+    return Answer(f"{counted(run['columns'])} ranked by {by}", sentences, [], f"The best by {first}", names)
+
+
+def _certainty(run: dict[str, Any]) -> str:
+    if not (intervals := run.get("intervals")):
+        return "How far the order would hold on other rows was not measured: --intervals does that."
+    draws = counted(
+        intervals["replicates"], "subsample" if intervals["resample"] == "subsample" else "bootstrap draw"
+    )
+    return f"Scores and ranks have {percent(intervals['level'])} intervals, from {draws}."
+
+
+def _comparison(record: Record) -> Answer:
+    found = record.run["comparison"]
+    if (winner := found["winner"]) is None:
+        return Answer(
+            "No method beats chance", ["No method’s top columns predict clearly better than chance."]
+        )
+    metric = Metric(found["metric"])
+    setting = f"{counted(found['size'])}, {found['model']} model"
+    sentences = [
+        f"Its best cross-validated score is with {counted(found['size'])} and the {found['model']} model."
+    ]
+    facts = [Fact(f"{metric.name} ({metric.direction})", metric.show(found["score"]), setting)]
+    headline = f"{winner} picks the best columns"
+    if (runner_up := found["runner_up"]) is not None:
+        error = f"standard error {number(found['lead_std_error'], 2)}"
+        facts.append(Fact(f"lead over {runner_up}", number(found["lead"], 2), error))
+        if found["within_noise"]:
+            headline = f"{winner} leads, within noise"
+            sentences.append(f"Other rows could well put {runner_up} first.")
+        else:
+            sentences.append(f"Its lead over {runner_up} is more than noise.")
+    return Answer(headline, sentences, facts, f"The best by {winner}", _leaders(record, winner))

@@ -1,0 +1,114 @@
+"""Plots of the columns' scores: the best as bars, and all of them as a curve."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from dfs.report import figures
+from dfs.report.figures import ACCENT, ALERT, FAINT, INK, Panel
+from dfs.report.wording import counted, percent, score_meaning, shorten
+
+if TYPE_CHECKING:
+    from dfs.results.record import Record
+
+BARS = 20
+_MOST_MARKERS = 60
+
+
+def top_bars(record: Record, count: int = BARS) -> list[Panel]:
+    panels = []
+    for method, rows in _scored(record).items():
+        best = rows.head(count)
+        caption = f"The first {len(best):,} of {counted(len(rows), 'scored column')}."
+        caption = caption if len(best) < len(rows) else "Every column that has a score."
+        draw = partial(_draw_bars, best, method, record.run)
+        inches = max(1.25 + 0.19 * len(best), 2.0)
+        panels.append(Panel(f"Top columns by {method}", caption + _about_rounds(record.run), draw, inches))
+    return panels
+
+
+def sorted_scores(record: Record) -> list[Panel]:
+    by_method = {
+        method: finite.sort_values("score", ascending=False, kind="stable")
+        for method, rows in _scored(record).items()
+        if len(finite := rows[np.isfinite(rows["score"])])
+    }
+    if not by_method:
+        return []
+    caption = "Where the curve flattens, the remaining columns are hard to tell apart."
+    if np.isinf(record.ranking["score"]).any():
+        caption += " Infinite scores are not drawn."
+    return [Panel("All scores, best first", caption, partial(_draw_sorted, by_method, record.run))]
+
+
+def _scored(record: Record) -> dict[str, pd.DataFrame]:
+    ranking = record.ranking[record.ranking["score"].notna()]
+    return {str(method): rows for method, rows in ranking.groupby("method", sort=False)}
+
+
+def _about_rounds(run: dict[str, Any]) -> str:
+    eliminated = run.get("rule", {}).get("name") == "elimination"
+    return " In order of survival, each with its score in the last round it was in." if eliminated else ""
+
+
+def _draw_bars(rows: pd.DataFrame, method: str, run: dict[str, Any], axes: Axes) -> None:
+    scores, places = rows["score"].to_numpy(float), np.arange(len(rows))
+    edge = 1.15 * (np.abs(scores[np.isfinite(scores)]).max(initial=0.0) or 1.0)
+    lengths = scores.clip(-edge, edge)  # Only infinite scores reach the edge.
+    kept = rows["selected"].to_numpy(bool) if "selected" in rows else np.ones(len(rows), bool)
+    for chosen, colour, label in ((kept, ACCENT, "kept"), (~kept, FAINT, "left out")):
+        if chosen.any():
+            axes.barh(places[chosen], lengths[chosen], 0.7, color=colour, label=None if kept.all() else label)
+    for place in places[np.isinf(scores)]:
+        axes.text(lengths[place], place, "∞ ", ha="right", va="center", color="white")
+    if "low" in rows and rows["low"].notna().any():
+        low, high = (
+            np.nan_to_num(rows[end], nan=np.nan, posinf=edge, neginf=-edge) for end in ("low", "high")
+        )
+        axes.hlines(places, low, high, INK, lw=1.2, label=f"{percent(run['intervals']['level'])} interval")
+    _draw_probe_line(axes.axvline, run)
+    figures.name_ticks(axes.yaxis, rows["feature"].tolist(), most=26)
+    figures.value_axis(axes.xaxis, score_meaning(method), ticks=4)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    if not scores.any():
+        axes.set_xlim(0, 1)
+    figures.legend_below(axes, across=4)
+
+
+def _draw_sorted(by_method: dict[str, pd.DataFrame], run: dict[str, Any], axes: Axes) -> None:
+    most = max(map(len, by_method.values()))
+    if len(by_method) == 1:
+        [(method, rows)] = by_method.items()
+        _draw_one_curve(rows, axes)
+        _draw_probe_line(axes.axhline, run)
+        figures.value_axis(axes.yaxis, score_meaning(method))
+    else:
+        for place, (method, rows) in enumerate(by_method.items()):
+            shares = rows["score"].to_numpy() / (rows["score"].abs().max() or 1.0)
+            style = figures.series_style(place) | {"markevery": [0], "label": shorten(method, 18)}
+            axes.plot(np.arange(1, len(rows) + 1), shares, **style)
+        figures.value_axis(axes.yaxis, "share of the method’s largest score")
+    figures.count_axis(axes, "columns in order of score", 1, most)
+    figures.legend_below(axes)
+
+
+def _draw_one_curve(rows: pd.DataFrame, axes: Axes) -> None:
+    places, scores = np.arange(1, len(rows) + 1), rows["score"].to_numpy(float)
+    marker = "o" if len(rows) <= _MOST_MARKERS else ""
+    if "selected" not in rows:
+        axes.plot(places, scores, color=ACCENT, marker=marker)
+        return
+    axes.plot(places, scores, color=FAINT, marker=marker)
+    if (kept := rows["selected"].to_numpy(bool)).any():
+        marker = "o" if kept.sum() <= _MOST_MARKERS else ""
+        axes.plot(places, np.where(kept, scores, np.nan), color=ACCENT, marker=marker, label="kept")
+
+
+def _draw_probe_line(line: Any, run: dict[str, Any]) -> None:
+    if (score := run.get("rule", {}).get("probe_score")) is not None:
+        line(score, color=ALERT, lw=1.2, ls="--", label="best probe")
