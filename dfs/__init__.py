@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dfs import methods
     from dfs.api.applying import apply
     from dfs.api.comparing import compare
+    from dfs.api.planning import Plan
     from dfs.api.ranking import rank
     from dfs.api.selecting import select
     from dfs.results import Comparison, Ranking, Selection, load
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from dfs.table.roles import Table
 
 __all__ = [
-    "ClusterError", "Comparison", "FeatureSelector", "InputError", "Ranking", "Selection", "Table",
+    "ClusterError", "Comparison", "FeatureSelector", "InputError", "Plan", "Ranking", "Selection", "Table",
     "__version__", "apply", "compare", "load", "methods", "rank", "select",
 ]  # fmt: skip
 
@@ -26,6 +27,7 @@ _HOMES = {
     "apply": "dfs.api.applying",
     "compare": "dfs.api.comparing",
     "Comparison": "dfs.results",
+    "Plan": "dfs.api.planning",
     "rank": "dfs.api.ranking",
     "select": "dfs.api.selecting",
     "load": "dfs.results",

@@ -13,9 +13,10 @@ class Note:
 
 
 CODES = (
-    *("approximate", "auto_sets", "biased_importance", "cheaper_model", "collinear", "date_selected"),
-    *("downsampled", "few_probes", "fewer_than_asked", "ignored_files", "infinite_target", "infinite_values"),
-    *("lines_above_header", "missing_target", "no_signal", "nothing_selected", "numbers_as_text"),
-    *("pooled_levels", "possible_identifier", "possible_leak", "rows_set_aside", "sampled", "small_classes"),
-    *("target_clipped", "zero_weight"),
-)
+    "approximate", "auto_sets", "biased_importance", "cheaper_model", "collinear", "date_selected",
+    "downsampled", "few_folds", "few_probes", "fewer_than_asked", "ignored_files", "infinite_target",
+    "infinite_values", "lines_above_header", "missing_target", "mixed_time_zones",
+    "no_previous", "no_signal", "nothing_selected", "pooled_levels", "possible_identifier", "possible_leak",
+    "rows_set_aside", "sampled", "schema_drift", "selection_changed", "small_classes", "target_clipped",
+    "zero_weight",
+)  # fmt: skip

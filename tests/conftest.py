@@ -35,3 +35,12 @@ def two_workers():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture(params=["whole", "in pieces"])
+def any_partitioning(request, monkeypatch):
+    """Runs a test on one piece, then on uneven ones: a single row, none at all, and small batches."""
+    from tests.helpers import cut_into_pieces
+
+    if request.param == "in pieces":
+        cut_into_pieces(monkeypatch, [1, 3, 3, 40, 77, 150, 151, 260, 333, 420, 1000], batch=211)

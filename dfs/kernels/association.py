@@ -36,8 +36,21 @@ def associate(
 
     `evidence` gives, per chosen column, the independent rows that one unit of weight is worth.
     """
-    records = np.zeros((len(chosen), len(ASSOCIATION.names or ())))
+    records = np.zeros((len(chosen), len(ASSOCIATION)))
     _associate(codes, sizes, chosen, other, int(other.max()) + 1, weights, evidence, _poisson_bias(), records)
+    return records.view(ASSOCIATION)[:, 0]
+
+
+def count_pairs(codes: np.ndarray, other: np.ndarray, weights: np.ndarray | None, counts: np.ndarray) -> None:
+    """Add to the table `counts`, for rows that come a batch at a time."""
+    _count(codes, other.astype(np.uint16, copy=False), weights, counts)
+
+
+def describe_counts(tables: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """The records that `associate` gives, from finished tables."""
+    records = np.zeros((len(tables), len(ASSOCIATION)))
+    for table, rows_per_weight, record in zip(tables, evidence, records, strict=True):
+        _describe(table, rows_per_weight, _poisson_bias(), record)
     return records.view(ASSOCIATION)[:, 0]
 
 
@@ -71,13 +84,18 @@ def _associate(
     records: np.ndarray,
 ) -> None:
     for k, j in enumerate(chosen):
-        column, counts = codes[j], np.zeros((sizes[j], other_size))
-        for i in range(len(column)):
-            counts[column[i], other[i]] += 1.0 if weights is None else weights[i]
+        counts = np.zeros((sizes[j], other_size))
+        _count(codes[j], other, weights, counts)
         _describe(counts, evidence[k], bias, records[k])
 
 
-@inline
+@kernel
+def _count(column: np.ndarray, other: np.ndarray, weights: np.ndarray | None, counts: np.ndarray) -> None:
+    for i in range(len(column)):
+        counts[column[i], other[i]] += 1.0 if weights is None else weights[i]
+
+
+@kernel
 def _describe(counts: np.ndarray, evidence: float, bias: np.ndarray, record: np.ndarray) -> None:
     down, across, total = np.zeros(counts.shape[0]), np.zeros(counts.shape[1]), 0.0
     for a in range(len(down)):

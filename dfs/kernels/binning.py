@@ -8,7 +8,7 @@ from dfs.kernels.compiling import inline, kernel
 from dfs.kernels.sorting import sort_columns
 
 MOST_LEVELS = 253  # Leaves one code for the pooled rare levels and one for missing values.
-MOST_BINS = 248
+MOST_BINS = 250
 FEW_VALUES = 32
 _RARE_LEVEL = 5
 _LARGE_TABLE = 10_000
@@ -44,10 +44,12 @@ class Binned:
     """Whether a categorical column's rare levels share a code."""
 
 
-def bin_columns(
+def find_bins(
     values: np.ndarray, categorical: np.ndarray, weights: np.ndarray | None, quantiles: Quantiles
-) -> Binned:
-    binned = Binned(np.empty(values.shape, np.uint8), np.empty(len(values), np.int64), categorical.copy())
+) -> np.ndarray:
+    """One record per column: `count` bin `edges`, each a bin's largest value, or as many common `levels`."""
+    width = (max(len(quantiles.cuts), quantiles.few + 1) + 7) // 8 * 8
+    edges, counts = np.full((len(values), width), np.inf), np.zeros(len(values), np.int64)
     numeric, cuts = np.flatnonzero(~categorical), np.array(quantiles.cuts)
     step = max(1, _CELLS_AT_ONCE // values.shape[1])
     for start in range(0, len(numeric), step):
@@ -58,12 +60,34 @@ def bin_columns(
         else:
             rows = sort_columns(ordered).rows()
             ordered, cumulative = np.take_along_axis(ordered, rows, 1), weights[rows].cumsum(axis=1)
-        _bin_numbers(values, chosen, ordered, cumulative, cuts, quantiles.few, binned.codes, binned.sizes)
+        _find_edges(ordered, cumulative, cuts, quantiles.few, chosen, edges, counts)
+    fields = [
+        ("edges", float, width),
+        ("count", int),
+        ("levels", object),
+        ("categorical", bool),
+        ("pooled", bool),
+    ]
+    bins = np.zeros(len(values), fields)
+    bins["edges"], bins["count"], bins["categorical"] = edges, counts, categorical
     for j in np.flatnonzero(categorical):
         levels, distinct = common_levels(values[j], weights)
-        binned.codes[j] = level_codes(values[j], levels)
-        binned.sizes[j], binned.pooled[j] = len(levels) + 2, distinct > len(levels)
-    return binned
+        bins["levels"][j], bins["count"][j], bins["pooled"][j] = levels, len(levels), distinct > len(levels)
+    return bins
+
+
+def apply_bins(bins: np.ndarray, values: np.ndarray) -> Binned:
+    codes = np.empty(values.shape, np.uint8)
+    _assign(values, np.flatnonzero(~bins["categorical"]), bins["edges"].copy(), bins["count"].copy(), codes)
+    for j in np.flatnonzero(bins["categorical"]):
+        codes[j] = level_codes(values[j], bins["levels"][j])
+    return Binned(codes, bins["count"] + 2, bins["pooled"].copy())
+
+
+def bin_columns(
+    values: np.ndarray, categorical: np.ndarray, weights: np.ndarray | None, quantiles: Quantiles
+) -> Binned:
+    return apply_bins(find_bins(values, categorical, weights, quantiles), values)
 
 
 def common_levels(column: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, int]:
@@ -124,56 +148,66 @@ def _bisect(rising: np.ndarray, stop: int, value: float, past_equal: bool) -> in
 
 
 @kernel
-def _bin_numbers(
-    values: np.ndarray,
-    chosen: np.ndarray,
+def _find_edges(
     ordered: np.ndarray,
     cumulative: np.ndarray | None,
     cuts: np.ndarray,
     few: int,
-    codes: np.ndarray,
-    sizes: np.ndarray,
+    chosen: np.ndarray,
+    all_edges: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
-    edges = np.empty(256)  # Each bin's largest value.
     for k, j in enumerate(chosen):
-        rising, count, at = ordered[k], 0, 0
+        rising, edges, distinct, at = ordered[k], all_edges[j], 0, 0
         present = _bisect(rising, len(rising), np.inf, True)
-        while at < present and count < few:
-            edges[count], count, at = rising[at], count + 1, _bisect(rising, present, rising[at], True)
-        if at < present:
-            count = 0
-            for cut in cuts:
-                # Equal values stay together, on the side of the cut where their middle lies.
-                if cumulative is None:
-                    goal, value = cut * present, rising[int(cut * present)]
-                else:
-                    goal = cut * cumulative[k, present - 1]
-                    value = rising[_bisect(cumulative[k], present - 1, goal, True)]
-                first, last = _bisect(rising, present, value, False), _bisect(rising, present, value, True)
-                middle = (first + last) / 2
-                if cumulative is not None:
-                    middle = ((cumulative[k, first - 1] if first else 0.0) + cumulative[k, last - 1]) / 2
-                end = last if middle < goal else first
-                if 0 < end < present and (count == 0 or rising[end - 1] > edges[count - 1]):
-                    edges[count], count = rising[end - 1], count + 1
-        edges[count:] = np.inf
-        _assign(values[j], edges, count, codes[j])
-        sizes[j] = count + 2
+        while at < present and distinct < few:
+            edges[distinct + 1], distinct = rising[at], distinct + 1
+            at = _bisect(rising, present, rising[at], True)
+        if at == present:
+            # A first bin for anything lower, which a sample of the rows may have missed.
+            edges[0], counts[j] = np.nextafter(edges[1], -np.inf), distinct + 1
+            continue
+        count = 0
+        for cut in cuts:
+            if cumulative is None:
+                goal, value = cut * present, rising[int(cut * present)]
+            else:
+                goal = cut * cumulative[k, present - 1]
+                value = rising[_bisect(cumulative[k], present - 1, goal, True)]
+            first, last = _bisect(rising, present, value, False), _bisect(rising, present, value, True)
+            middle = (first + last) / 2
+            if cumulative is not None:
+                middle = ((cumulative[k, first - 1] if first else 0.0) + cumulative[k, last - 1]) / 2
+            # Equal values stay together, on the side of the cut where their middle lies.
+            end = last if middle < goal else first
+            if 0 < end < present and (count == 0 or rising[end - 1] > edges[count - 1]):
+                edges[count], count = rising[end - 1], count + 1
+        edges[count:], counts[j] = np.inf, count
 
 
-@inline
-def _assign(column: np.ndarray, edges: np.ndarray, count: int, codes: np.ndarray) -> None:
+@kernel
+def _assign(
+    values: np.ndarray, chosen: np.ndarray, all_edges: np.ndarray, counts: np.ndarray, codes: np.ndarray
+) -> None:
     """Count the edges below each value, a short stretch at a time: this vectorises and searching does not."""
-    below = np.empty(512, np.int64)
-    for start in range(0, len(column), 512):
-        stretch, out = column[start : start + 512], codes[start : start + 512]
-        for i in range(len(stretch)):
-            below[i] = (count + 1) * (stretch[i] != stretch[i])
-        for first in range(0, count, 8):
-            a, b, c, d = edges[first], edges[first + 1], edges[first + 2], edges[first + 3]
-            e, f, g, h = edges[first + 4], edges[first + 5], edges[first + 6], edges[first + 7]
+    below, edges = np.empty(512, values.dtype), np.empty(all_edges.shape[1], values.dtype)
+    one, zero = below.dtype.type(1), below.dtype.type(0)
+    for j in chosen:
+        for k in range(len(edges)):
+            edges[k] = all_edges[j, k]
+            if edges[k] > all_edges[j, k]:  # Rounded up to float32, it would take in a value too many.
+                edges[k] = np.nextafter(edges[k], below.dtype.type(-np.inf))
+        missing = below.dtype.type(counts[j] + 1)
+        for start in range(0, values.shape[1], 512):
+            stretch, out = values[j, start : start + 512], codes[j, start : start + 512]
             for i in range(len(stretch)):
-                x = np.float64(stretch[i])
-                below[i] += (x > a) + (x > b) + (x > c) + (x > d) + (x > e) + (x > f) + (x > g) + (x > h)
-        for i in range(len(stretch)):
-            out[i] = below[i]
+                below[i] = missing if stretch[i] != stretch[i] else zero
+            for first in range(0, counts[j], 8):
+                eight = edges[first : first + 8]
+                for i in range(len(stretch)):
+                    total = below[i]
+                    for k in range(8):
+                        total += one if stretch[i] > eight[k] else zero
+                    below[i] = total
+            for i in range(len(stretch)):
+                out[i] = np.int32(below[i])

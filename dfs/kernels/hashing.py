@@ -52,20 +52,32 @@ def _shuffled(index: np.uint64, size: np.uint64, half: np.uint64, key: np.uint64
             return index
 
 
-@kernel
 def seeded_places(strata: np.ndarray, earlier: np.ndarray, sizes: np.ndarray, seed: int) -> np.ndarray:
     """Each row's place in a seeded order of its stratum, which has `earlier` rows before these."""
+    return shuffled_places(_number_within(strata, earlier.copy()), strata, sizes, seed)
+
+
+@kernel
+def _number_within(strata: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    numbers = np.empty(len(strata), np.int64)
+    for i in range(len(strata)):
+        numbers[i] = seen[strata[i]]
+        seen[strata[i]] += 1
+    return numbers
+
+
+@kernel
+def shuffled_places(numbers: np.ndarray, strata: np.ndarray, sizes: np.ndarray, seed: int) -> np.ndarray:
+    """Where each number falls in a seeded order of its stratum's `range(size)`."""
     halves, keys = np.ones(len(sizes), U64), np.empty(len(sizes), U64)
     for stratum in range(len(sizes)):
         keys[stratum] = _mix(_mix(U64(seed) + U64(1)) + U64(stratum))
         while 1 << (2 * np.int64(halves[stratum])) < sizes[stratum]:
             halves[stratum] += U64(1)
-    seen = earlier.copy()
     places = np.empty(len(strata), np.int64)
     for i in range(len(strata)):
         stratum = strata[i]
         # Staying in range keeps the search finite if a file grows while it is being read.
-        index = seen[stratum] if seen[stratum] < sizes[stratum] else 0
+        index = numbers[i] if numbers[i] < sizes[stratum] else 0
         places[i] = _shuffled(U64(index), U64(sizes[stratum]), halves[stratum], keys[stratum])
-        seen[stratum] += 1
     return places

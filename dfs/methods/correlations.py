@@ -9,7 +9,7 @@ from dfs.scans import gather, scan
 from dfs.summaries.evidence import column_evidence
 from dfs.summaries.moments import PairMoments, correlation
 from dfs.summaries.profile import infinity_notes
-from dfs.summaries.rank_sums import RankSums
+from dfs.summaries.rank_sums import rank_sums
 from dfs.table.dataset import Dataset, Evidence, View
 
 
@@ -30,7 +30,7 @@ class Spearman(_Correlation):
     name = "spearman"
 
     async def score(self, view: View) -> Scores:
-        return _scores(view, *await gather(scan(RankSums(), view), column_evidence(view)))
+        return _scores(view, *await gather(rank_sums(view), column_evidence(view)))
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ import numpy as np
 
 from dfs.methods.model_based import ModelMethod
 from dfs.models import Units
+from dfs.models.trees import constant
 from dfs.refits import Gauge
 from dfs.refits.on_moments import LinearFit
-from dfs.refits.on_sample import Fit, constant_predictions
+from dfs.refits.on_sample import Fit
 from dfs.summaries.least_squares import solve
 
 
@@ -21,7 +22,7 @@ class Drop(Gauge):
 
     def _predict_without(self, fit: Fit, unit: np.ndarray) -> np.ndarray | None:
         if len(unit) == len(fit.train.columns):
-            return constant_predictions(fit.train, len(fit.judged.rows))
+            return constant(fit.train).predict(fit.matrix)
         return fit.setup.model.predict_without(
             fit.fitted, unit, fit.train, fit.stop, fit.judged, fit.setup.seed
         )

@@ -40,9 +40,9 @@ class ModelMethod(Method):
     async def score(self, view: View) -> Scores:
         splitter = Splitter.of(view)
         if self.fitting.holdout is None:
-            splits = splitter.folds(self.fitting.fold_count(view.dataset))
+            splits, notes = self.fitting.folds_of(splitter, view.dataset)
         else:
-            splits = [splitter.set_aside(elsewhere=True)[0]]
+            splits, notes = [splitter.set_aside(elsewhere=True)[0]], []
         status, trials = await gather(statuses(view), open_trials(view, self.fitting, splits, self.gauge))
         usable = status == "ok"
         if not usable.any():
@@ -56,7 +56,7 @@ class ModelMethod(Method):
         if len(splits) > 1:
             scores.fields["std_error"] = by_fold.std(axis=0, ddof=1) / np.sqrt(len(splits))
         leaks = await find_leak(trials, splits[-1], view, scores.order(), results[-1])
-        scores.notes = trials.notes + self.notes(trials) + leaks
+        scores.notes = notes + trials.notes + self.notes(trials) + leaks
         return scores.spread(usable, status)
 
 

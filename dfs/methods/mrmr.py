@@ -14,9 +14,10 @@ from dfs.methods.counts import information_scores
 from dfs.methods.f_test import FTest
 from dfs.methods.greedy import Search, criterion
 from dfs.scans import gather, scan
-from dfs.scans.memory import require_room_to_hold
+from dfs.scans.memory import columns_fit, require_room_to_hold
 from dfs.summaries.comoments import CoMoments, shared_targets
-from dfs.summaries.count_tables import plan_count_tables
+from dfs.summaries.count_tables import adjusted_information, plan_count_tables, with_pooling
+from dfs.summaries.long_counts import LongCounts
 from dfs.summaries.pairs import HeldCodes, HeldNumbers, HeldPairs, Pairs
 from dfs.summaries.profile import statuses
 from dfs.summaries.significance import discoveries
@@ -72,9 +73,12 @@ class Mrmr(Method):
         return self if self.k else replace(self, k=columns)
 
     def held_bytes(self, view: View) -> int:
+        """What the encoded columns take on the workers: nothing, where each step reads the table instead."""
         if self.measure == "f_test" and len(view) <= _FEW_COLUMNS:
             return 0
-        return view.dataset.rows * len(view) * (1 if self.measure == "mutual_info" else 8)
+        size = view.dataset.rows * len(view) * (1 if self.measure == "mutual_info" else 8)
+        holds = columns_fit(view.dataset) and size <= (view.dataset.engine.held_memory or size)
+        return size if holds or self.measure == "spearman" else 0
 
     async def score(self, view: View) -> Scores:
         require_room_to_hold(view.dataset.engine, self.held_bytes(view), "mrmr", "narrow --features")
@@ -120,16 +124,24 @@ class Mrmr(Method):
 
     async def _ingredients(self, view: View) -> Sequence:
         """Each column's relevance, and the means to find redundancies."""
-        if self.measure == "mutual_info":
-            tables, evidence = await plan_count_tables(view, self.bins)
-            placed = await scan(HeldCodes(tables, view.evidence.typical, self.adjust), view)
-            pairs = HeldPairs(placed, view.columns)
+        held = self.held_bytes(view) > 0
+        if self.measure != "mutual_info":
+            ranked = self.measure == "spearman"
+            relevance = (Spearman() if ranked else FTest()).score(view)
+            return await gather(relevance, _held_pairs(view, ranked) if held else _comoment_pairs(view))
+        tables, evidence = await plan_count_tables(view, self.bins)
+        if held:
+            pairs = HeldPairs(
+                await scan(HeldCodes(tables, view.evidence.typical, self.adjust), view), view.columns
+            )
             return information_scores(view, await pairs.against_target(), evidence, self.adjust), pairs
-        ranked = self.measure == "spearman"
-        relevance = (Spearman() if ranked else FTest()).score(view)
-        return await gather(
-            relevance, _held_pairs(view, ranked) if self.held_bytes(view) else _comoment_pairs(view)
-        )
+        long = await LongCounts.of(view, tables.quantiles)
+        counts = with_pooling(await long.against_target(evidence.typical), long.bins["pooled"])
+
+        async def reread(columns: np.ndarray, others: Sequence[np.ndarray]) -> list[np.ndarray]:
+            return [adjusted_information(each, self.adjust) for each in await long.between(columns, others)]
+
+        return information_scores(view, counts, evidence, self.adjust), reread
 
 
 async def _held_pairs(view: View, ranked: bool) -> Pairs:
@@ -137,14 +149,27 @@ async def _held_pairs(view: View, ranked: bool) -> Pairs:
 
 
 async def _comoment_pairs(view: View) -> Pairs:
+    """From one matrix if the columns are few, or else from a pass over those that each step asks about."""
+    whole = await _correlations(view) if len(view) <= _FEW_COLUMNS else None
+
+    async def with_each(column: int, others: np.ndarray) -> np.ndarray:
+        if whole is not None:
+            return whole[column, others]
+        found = [np.empty(0)]
+        for start in range(0, len(others), _FEW_COLUMNS):
+            some = others[start : start + _FEW_COLUMNS]
+            read = np.union1d(some, [column])
+            matrix = await _correlations(view.narrowed(read))
+            found.append(matrix[np.searchsorted(read, column), np.searchsorted(read, some)])
+        return np.concatenate(found)
+
+    return lambda columns, others: gather(*map(with_each, columns, others))
+
+
+async def _correlations(view: View) -> np.ndarray:
     products = (await scan(CoMoments(shared_targets(view.dataset.plan)), view)).centred()
     norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), np.inf))
-    correlations = np.abs(products) / norms / norms[:, None]
-
-    async def pairs(columns: np.ndarray, others: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [correlations[column, some] for column, some in zip(columns, others, strict=True)]
-
-    return pairs
+    return np.abs(products) / norms / norms[:, None]
 
 
 async def _against_all(pairs: Pairs, columns: np.ndarray) -> np.ndarray:

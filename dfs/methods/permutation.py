@@ -61,10 +61,10 @@ class ShuffleAndRefit(Gauge):
 
 
 def _shuffled(data: Data, unit: np.ndarray, seed: int) -> Data:
-    values = data.matrix()
-    values[unit] = values[unit][:, shuffles(len(data.rows), 1, seed)[0]]
-    sample = replace(data.sample, values=values, levels=data.levels, target=data.target, weights=data.weights)
-    return Data(sample, np.arange(len(data.rows)), np.arange(len(data.columns)))
+    values, shuffled = data.sample.values.take(data.rows, axis=1), data.columns[unit]
+    values[shuffled] = values[shuffled][:, shuffles(len(data.rows), 1, seed)[0]]
+    sample = replace(data.sample, values=values, target=data.target, weights=data.weights)
+    return Data(sample, np.arange(len(data.rows)), data.columns)
 
 
 @dataclass(frozen=True)

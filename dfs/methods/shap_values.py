@@ -6,7 +6,8 @@ import numpy as np
 
 from dfs.methods.model_based import ModelMethod
 from dfs.models import Units
-from dfs.refits import Gauge
+from dfs.notes import Note
+from dfs.refits import Gauge, Trials
 from dfs.refits.on_sample import Fit
 
 
@@ -25,3 +26,10 @@ class Shap(ModelMethod):
     @property
     def gauge(self) -> Gauge:
         return MeanShap()
+
+    def notes(self, trials: Trials) -> list[Note]:
+        message = (
+            f"SHAP values of {trials.model.name} are exact only if it is a linear or tree model. "
+            "Otherwise the shap package estimates them against 32 background rows."
+        )
+        return [] if trials.model.knows_shap else [Note("approximate", message)]

@@ -96,6 +96,10 @@ class Fitted(ABC):
 class Model(ABC):
     name: str
     """As the user typed it, or the estimator's repr."""
+    most_levels = 255
+    """How many levels of a categorical column it tells apart."""
+    knows_shap = True
+    """Whether SHAP values come from this package's own exact kernels."""
 
     @abstractmethod
     def fit(self, train: Data, stop: Data | None, seed: int) -> Fitted:

@@ -72,7 +72,8 @@ class Boosted(Model):
         return None if refitted is None else refitted.predict(test.matrix())
 
     def _problem(self, train: Data, stop: Data | None, seed: int) -> "_Problem":
-        params = boosted_settings.defaults(len(train.rows), int(informative_rows(train).sum()), self.rough)
+        shape = len(train.rows), int(informative_rows(train).sum()), len(train.sample.levels)
+        params = boosted_settings.defaults(*shape, self.rough)
         params |= boosted_settings.objective(train.sample.classes)
         if not _has_rows(stop):
             params["num_iterations"] = min(params["num_iterations"], _ROUNDS_WITHOUT_STOP_ROWS)

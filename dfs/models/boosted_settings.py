@@ -69,11 +69,13 @@ def objective(classes: int) -> dict[str, Any]:
     return {"objective": "multiclass", "num_class": classes, **bounded}
 
 
-def defaults(rows: int, informative_rows: int, rough: bool) -> dict[str, Any]:
-    """`informative_rows` are those outside the commonest class, or all rows for regression.
+def defaults(rows: int, informative_rows: int, width: int, rough: bool) -> dict[str, Any]:
+    """`informative_rows` are those outside the commonest class or value.
 
-    The number of columns plays no part, so that a refit without one is the same model.
+    `width` is the table's, not this fit's, so that a refit without a column is the same model.
     """
+    # Fine bins place sharp thresholds and reach a rare class in a far tail, but are slow on short, wide tables.
+    fine = width <= 40 or rows >= 100_000 or informative_rows < rows / 20
     usual: dict[str, Any] = {
         **_FIXED,
         "num_iterations": 500,
@@ -82,11 +84,10 @@ def defaults(rows: int, informative_rows: int, rough: bool) -> dict[str, Any]:
         "num_leaves": min(31, max(4, informative_rows // 10)),
         "lambda_l2": 1.0,
         "min_data_in_leaf": min(20, max(2, rows // 15)),
-        # Fine bins pay only on tall tables, where a rare class can live in a column's far tail.
-        "max_bin": 31 if rows < 5_000 else 63 if rows < 100_000 else 255,
+        "max_bin": 255 if fine else 63 if rows >= 5_000 or width <= 150 else 31,
         "min_data_in_bin": 1,
         # A value common enough to fill a leaf is all but sure to turn up in a third of the rows.
-        "bin_construct_sample_cnt": min(200_000, max(500, rows // 3)),
+        "bin_construct_sample_cnt": min(200_000, max(2000 if fine else 500, rows // 3)),
         # A split that may pick any half of 255 levels fits noise, and crowds out the other columns.
         "max_cat_threshold": 4,
         "cat_l2": min(100, max(1, rows // 100)),

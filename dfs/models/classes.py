@@ -6,12 +6,11 @@ from dfs.models.base import Data
 
 
 def informative_rows(data: Data) -> np.ndarray:
-    """Which rows limit what can be learnt: those outside the commonest class, if any, otherwise all."""
-    if data.sample.classes:
-        outside = data.target != np.bincount(data.target.astype(np.intp)).argmax()
-        if outside.any():
-            return outside
-    return np.ones(len(data.rows), np.bool_)
+    """Which rows limit what can be learnt: those outside the commonest class or, as with claims that are
+    mostly zero, away from the median. All rows if there are no such."""
+    target = data.target
+    usual = np.bincount(target.astype(np.intp)).argmax() if data.sample.classes else np.median(target)
+    return target != usual if (target != usual).any() else np.ones(len(target), np.bool_)
 
 
 class SeenClasses:

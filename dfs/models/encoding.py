@@ -7,6 +7,7 @@ from dfs.models.base import Data
 # Beyond this many of its own ranges from zero, a column loses detail in float32, which most trees use.
 _FAR_FROM_ZERO = 1e3
 _LARGEST = 1e30
+MOST_INDICATORS = 64
 
 
 class Tamer:
@@ -83,7 +84,7 @@ class Encoder:
         levels: np.ndarray,
         weights: np.ndarray | None = None,
         impute: bool = True,
-        most_levels: int = 64,
+        most_levels: int = MOST_INDICATORS,
     ) -> None:
         self.tame = Tamer(matrix)
         self.most_levels = most_levels

@@ -12,7 +12,7 @@ from dfs.errors import InputError
 from dfs.models import estimator_trees
 from dfs.models.base import Data, Fitted, Model
 from dfs.models.classes import SeenClasses
-from dfs.models.encoding import Encoder
+from dfs.models.encoding import MOST_INDICATORS, Encoder
 from dfs.models.estimator_fitted import FittedEstimator, one_thread
 from dfs.models.trees import constant
 
@@ -30,6 +30,8 @@ class Estimator(Model):
                 "Use one, or 'boosted', 'forest' or 'linear'."
             )
         self.estimator = clone(estimator)
+        if not estimator_trees.has_flat_form(self.estimator):
+            self.most_levels, self.knows_shap = MOST_INDICATORS, False
 
     def check(self, classes: int) -> None:
         core = _layers(self.estimator)[-1]

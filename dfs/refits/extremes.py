@@ -1,5 +1,6 @@
 """Keeps a handful of extreme targets, such as mistyped prices, from deciding a selection."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,19 +13,25 @@ _ROWS_PER_EXTREME = 1000
 @dataclass(frozen=True)
 class Clipping:
     bounds: tuple[float, float]
-    rows: int
+    tames: bool
+    """False where it only makes infinite targets finite."""
 
     def notes(self, target: str) -> list[Note]:
         low, high = self.bounds
         message = (
             f"A few extreme values of {target!r} would decide the result, so models see it clipped to "
-            f"{low:.6g} … {high:.6g} ({self.rows:,} rows). --no-clip turns this off."
+            f"{low:.6g} … {high:.6g}. --no-clip turns this off."
         )
-        return [Note("target_clipped", message, (target,))] if self.rows else []
+        return [Note("target_clipped", message, (target,))] if self.tames else []
 
 
-def find_clipping(target: np.ndarray, training: np.ndarray, wanted: bool) -> Clipping | None:
-    """Bounds from the `training` rows if a handful of rows hold most of the variance, or are infinite."""
+def find_clipping(
+    target: np.ndarray, training: np.ndarray, wanted: bool, unseen: Sequence[float] = (), rows: int = 1
+) -> Clipping | None:
+    """Bounds from the `training` rows if a handful of rows hold most of the variance, or are infinite.
+
+    `unseen` are the extremes of all the `rows` that will be fitted, where `target` is a sample of them.
+    """
     finite = np.isfinite(target)
     known = np.sort(target[training & finite])
     if not len(known):
@@ -34,6 +41,9 @@ def find_clipping(target: np.ndarray, training: np.ndarray, wanted: bool) -> Cli
         others = int(np.count_nonzero(known != known[len(known) // 2]))
         handful = max(others // _ROWS_PER_EXTREME, min(others // 30, 3))
         low, high = float(known[handful]), float(known[-1 - handful])
-        if 0 < target[finite].clip(low, high).var() < target[finite].var() / 2:
-            return Clipping((low, high), int(np.count_nonzero((target < low) | (target > high))))
-    return None if finite.all() else Clipping((float(target[finite].min()), float(target[finite].max())), 0)
+        missed = sum((value - target[finite].mean()) ** 2 for value in unseen if value not in target) / rows
+        if 0 < target[finite].clip(low, high).var() < (target[finite].var() + missed) / 2:
+            return Clipping((low, high), True)
+    return (
+        None if finite.all() else Clipping((float(target[finite].min()), float(target[finite].max())), False)
+    )

@@ -8,6 +8,8 @@ import numpy as np
 
 from dfs.errors import InputError, require, require_whole
 from dfs.models import Metric, Model, resolve_metric, resolve_model
+from dfs.notes import Note
+from dfs.refits.splits import Split, Splitter
 from dfs.table.dataset import Dataset
 
 _MOST_ROWS = 1_000_000
@@ -47,6 +49,12 @@ class Fitting:
         if isinstance(self.fit_rows, int | np.integer):
             return int(self.fit_rows)
         return int(np.clip(_SAMPLE_CELLS // dataset.real_columns, _LEAST_ROWS, _MOST_ROWS))
+
+    def folds_of(self, splitter: Splitter, dataset: Dataset) -> tuple[list[Split], list[Note]]:
+        wanted = self.fold_count(dataset)
+        folds = splitter.folds(wanted, at_most=self.folds is None)
+        message = f"There are too few rows, groups or periods for {wanted} folds, so {len(folds)} are used."
+        return folds, [Note("few_folds", message)] * (len(folds) < wanted)
 
     def fold_count(self, dataset: Dataset) -> int:
         """Five, or three where there are rows enough to make three as steady."""

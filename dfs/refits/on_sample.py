@@ -11,6 +11,7 @@ import numpy as np
 from dfs.engine import Held, Job
 from dfs.errors import InputError
 from dfs.models import Data, Fitted, Metric, Model, Sample, Units
+from dfs.models.trees import constant
 from dfs.notes import Note
 from dfs.refits.sampling import Drawn, Samples
 from dfs.refits.splits import Slices, Split
@@ -175,8 +176,12 @@ class SampleTrials(Trials):
 
 def _trial(gauge: Gauge | None, units: Units, *rows: Any) -> Trial:
     fit = Fit.of(*rows)
-    if len(fit.train.columns):
-        fit = replace(fit, trained=fit.setup.model.fit(fit.train, fit.stop, fit.setup.seed))
+    trained = (
+        fit.setup.model.fit(fit.train, fit.stop, fit.setup.seed)
+        if len(fit.train.columns)
+        else constant(fit.train)
+    )
+    fit = replace(fit, trained=trained)
     return replace(_evaluate(fit), importance=None if gauge is None else gauge.read(fit, units))
 
 
@@ -196,12 +201,10 @@ def _refit(gauge: Gauge, unit: np.ndarray, fitted: Fitted, *rows: Any) -> np.nda
 def _evaluate(fit: Fit) -> Trial:
     target, weights, metric = fit.test.target, fit.test.weights, fit.setup.metric
     matrix, started = fit.test.matrix(), time.perf_counter()
-    predictions = (
-        constant_predictions(fit.train, len(target)) if fit.trained is None else fit.trained.predict(matrix)
-    )
+    predictions = fit.fitted.predict(matrix)
     extras: dict[str, Any] = {"predict_seconds": time.perf_counter() - started}
-    if fit.trained is not None and fit.trained.out_of_bag is not None:
-        extras["out_of_bag"] = fit.trained.out_of_bag
+    if fit.fitted.out_of_bag is not None:
+        extras["out_of_bag"] = fit.fitted.out_of_bag
     if fit.setup.classes:
         extras["per_class"] = _per_class(target, predictions, weights)
     by_row = metric.row_scores(target, predictions, weights)
@@ -217,15 +220,6 @@ def _evaluate(fit: Fit) -> Trial:
             "Use the default metric, or fewer --folds."
         )
     return Trial(parts, shares, len(fit.train.rows), len(target), extras=extras)
-
-
-def constant_predictions(train: Data, rows: int) -> np.ndarray:
-    if not train.sample.classes:
-        return np.full(rows, np.average(train.target, weights=train.weights))
-    totals = np.bincount(train.target.astype(np.intp), train.weights, train.sample.classes)
-    # A class that training never met is unlikely, not impossible.
-    totals = np.where(totals > 0, totals, 0.5 * totals[totals > 0].min())
-    return np.tile(totals / totals.sum(), (rows, 1))
 
 
 def _per_class(

@@ -7,22 +7,24 @@ import numpy as np
 
 from dfs.engine import Job
 from dfs.errors import InputError, listing
+from dfs.kernels.binning import MOST_LEVELS
 from dfs.models import Metric, Model
 from dfs.notes import Note
 from dfs.refits.extremes import Clipping, find_clipping
 from dfs.refits.fitting import Fitting
 from dfs.refits.on_moments import QUADRATIC_METRICS, MomentTrials
 from dfs.refits.on_sample import SampleTrials, Setup
-from dfs.refits.sampling import Drawn, draw
+from dfs.refits.sampling import Drawn, Samples, draw
 from dfs.refits.splits import Slices, Split
 from dfs.refits.trials import Gauge, Trials
 from dfs.scans import compute, gather, scan
-from dfs.scans.by_columns import all_rows_job
 from dfs.scans.memory import require_memory, require_room_to_hold
+from dfs.summaries.count_tables import pooling_notes
 from dfs.summaries.design import plan_design
+from dfs.summaries.profile import levels, statuses_of_labels
 from dfs.table.dataset import Dataset, Subset, View
 from dfs.table.numbers import Kind
-from dfs.table.tiles import AllRows
+from dfs.table.rows import THINNED_ROWS
 
 MOST_LINEAR_TERMS = 2000
 _TERMS_FOR_EVERY_SLICE = 400
@@ -58,15 +60,13 @@ async def open_sample_trials(view: View, fitting: Fitting, splits: Sequence[Spli
     samples, holdout = await draw(dataset.view(), budget, every_row), None
     if fitting.holdout is not None:
         [holdout] = (await draw(fitting.holdout.view(), budget, like=dataset)).held
-    clipping = None
-    if not plan.classes:
-        targets = [Job(_sample_targets, held, view.slices, splits[0].learning) for held in samples.held]
-        [clipping] = await compute([Job(_clipping, targets, fitting.clip)], "Checking the target")
+    clipping = None if plan.classes else await _find_clipping(view, samples, splits[0], fitting.clip)
     if samples.rows < dataset.rows:
         message = (
             f"Models see a seeded sample of {samples.rows:,} of {dataset.rows:,} rows. --fit-rows sets it."
         )
         notes.append(Note("sampled", message))
+    notes += await _pooling_notes(view, model)
     bounds = clipping.bounds if clipping else None
     setup = Setup(
         model,
@@ -80,6 +80,13 @@ async def open_sample_trials(view: View, fitting: Fitting, splits: Sequence[Spli
         unscored,
     )
     return SampleTrials(setup, samples, holdout, notes + _clipping_notes(clipping, dataset))
+
+
+async def _pooling_notes(view: View, model: Model) -> list[Note]:
+    found, status = await gather(levels(view), statuses_of_labels(view))
+    most = min(model.most_levels, MOST_LEVELS)
+    pooled = found["distinct"] > np.array([min(len(common), most) for common in found["common"]], int)
+    return pooling_notes(view.narrowed(view.categorical), pooled & (status == "ok"), most)
 
 
 def _small_classes(view: View, splits: Sequence[Split]) -> tuple[tuple[int, ...], list[Note]]:
@@ -100,17 +107,18 @@ def _small_classes(view: View, splits: Sequence[Split]) -> tuple[tuple[int, ...]
     return tuple(small.tolist()), [Note("small_classes", message, (target,))]
 
 
-def _sample_targets(drawn: Drawn, subset: Subset, training: Slices) -> tuple[np.ndarray, np.ndarray]:
+async def _find_clipping(view: View, samples: Samples, split: Split, *rest: Any) -> Clipping | None:
+    targets = [Job(_targets, held, view.slices, split.learning) for held in samples.held]
+    return (await compute([Job(_clipping, targets, *rest)], "Checking the target"))[0]
+
+
+def _targets(drawn: Drawn, subset: Subset, training: Slices) -> tuple[np.ndarray, np.ndarray]:
     return drawn.target, np.isin(drawn.slices[int(subset.stratified)], training)
 
 
-def _all_targets(all_rows: AllRows, subset: Subset, training: Slices) -> tuple[np.ndarray, np.ndarray]:
-    return all_rows.rows.target, np.isin(all_rows.rows.slices(subset.stratified), training)
-
-
-def _clipping(parts: Sequence[tuple[np.ndarray, np.ndarray]], wanted: bool) -> Clipping | None:
+def _clipping(parts: Sequence[tuple[np.ndarray, np.ndarray]], *rest: Any) -> Clipping | None:
     target, training = map(np.concatenate, zip(*parts, strict=True))
-    return find_clipping(target, training, wanted)
+    return find_clipping(target, training, *rest)
 
 
 def _clipping_notes(clipping: Clipping | None, dataset: Dataset) -> list[Note]:
@@ -122,8 +130,10 @@ async def _on_moments(
 ) -> MomentTrials:
     dataset, clipping = view.dataset, None
     if not dataset.plan.classes:
-        targets = Job(_all_targets, all_rows_job(dataset), view.slices, splits[0].learning)
-        [clipping] = await compute([Job(_clipping, [targets], fitting.clip)], "Checking the target")
+        targets = await draw(view.nothing().on(None), THINNED_ROWS)
+        clipping = await _find_clipping(
+            view, targets, splits[0], fitting.clip, dataset.plan.extremes, dataset.rows
+        )
     design = await plan_design(
         view, "The linear model", MOST_LINEAR_TERMS, clipping.bounds if clipping else None
     )

@@ -13,6 +13,8 @@ from dfs.summaries.profile import levels
 from dfs.table.dataset import Dataset, View
 from dfs.table.tiles import Tile
 
+_RARE = 0.25  # Of the mean class.
+
 
 @dataclass(frozen=True, eq=False)
 class Drawn:
@@ -49,6 +51,8 @@ class Draw(RowSummary[list[Drawn]]):
         for j, common in zip(np.flatnonzero(tile.categorical), self.levels, strict=True):
             values[j] = np.where(np.isnan(values[j]), np.nan, level_codes(values[j], common))
         stands_for = rows.plan.sizes / np.maximum(quotas, 1)
+        # Classes sampled at one rate, but for rounding, need no weights, which some estimators cannot take.
+        stands_for[stands_for > 0.99 * stands_for.max()] = stands_for.max()
         weights = stands_for[strata[chosen]] / stands_for[quotas > 0].min()
         weights = weights if rows.weights is None else weights * rows.weights[chosen]
         slices = np.stack([rows.slices(stratified)[chosen] for stratified in (False, True)])
@@ -73,16 +77,22 @@ def _narrowed(values: np.ndarray) -> np.ndarray:
 
 
 def quotas(sizes: np.ndarray, budget: int) -> tuple[int, ...]:
-    """Half the budget is shared equally, so that a rare class keeps every row; the rest goes by size."""
+    """Rare classes keep every row, up to half the budget between them. The others share the rest by size."""
     if sizes.sum() <= budget:
         return tuple(sizes.tolist())
-    taken, left = np.zeros_like(sizes), budget // 2
-    for place, each in enumerate(np.argsort(sizes, kind="stable")):
-        taken[each] = min(sizes[each], max(left // (len(sizes) - place), 1))
+    rare = sizes < _RARE * sizes.mean()
+    taken, left, rarest_first = (
+        np.zeros_like(sizes),
+        budget // 2,
+        np.argsort(sizes, kind="stable")[: rare.sum()],
+    )
+    for place, each in enumerate(rarest_first):
+        taken[each] = min(sizes[each], max(left // (len(rarest_first) - place), 1))
         left -= taken[each]
-    rest = sizes - taken
-    extra = np.floor(rest / rest.sum() * max(budget - taken.sum(), 0)).astype(np.int64)
-    return tuple((taken + extra).tolist())
+    taken[~rare] = np.maximum(sizes[~rare] / sizes[~rare].sum() * (budget - taken.sum()), 1).clip(
+        max=sizes[~rare]
+    )
+    return tuple(taken.tolist())
 
 
 @dataclass(frozen=True, eq=False)

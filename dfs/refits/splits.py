@@ -34,6 +34,8 @@ class Splitter:
     slices: Slices
     timed: bool
     unit: str
+    second_class: int
+    """Rows of the second largest class, which are dealt to as many of the first slices."""
 
     @classmethod
     def of(cls, view: View) -> "Splitter":
@@ -41,7 +43,8 @@ class Splitter:
         unit = "distinct times" if roles.time else "groups" if roles.group else "rows"
         if unit == "rows" and view.dataset.plan.classes:
             unit = "rows in the largest class"
-        return cls(tuple(np.flatnonzero(view.slices.repeats).tolist()), roles.time is not None, unit)
+        slices, sizes = tuple(np.flatnonzero(view.slices.repeats).tolist()), np.sort(view.dataset.plan.sizes)
+        return cls(slices, roles.time is not None, unit, int(sizes[-2:][0]))
 
     def set_aside(self, elsewhere: bool) -> tuple[Split, "Splitter"]:
         """The split that scores on untouched rows, a fifth or another table's, and a splitter of the rest."""
@@ -49,9 +52,15 @@ class Splitter:
         rest, aside = (self.slices, ()) if elsewhere else self._fifth(self.slices)
         return Split(*self._fifth(rest), aside), replace(self, slices=rest)
 
-    def folds(self, count: int) -> list[Split]:
+    def folds(self, count: int, at_most: bool = False) -> list[Split]:
+        """With `at_most`, fewer where the slices, or the rows of all but one class, are too few."""
+        if at_most:
+            filled = sum(each < self.second_class for each in self.slices)
+            count = max(2, min(count, len(self.slices) - 2 * self.timed, filled))
         self._require(
-            max(count + 2 * self.timed, 4), f"Cross-validation with {count} folds", ", or fewer --folds"
+            max(count + 2 * self.timed, 4 if count == 2 else 3),
+            f"Cross-validation with {count} folds",
+            ", or fewer --folds",
         )
         if self.timed:
             first = max(2, len(self.slices) // (count + 1))

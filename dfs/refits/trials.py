@@ -101,4 +101,6 @@ class Trials(ABC):
         """
 
     def nearly_perfect(self, trial: Trial, constant: Trial) -> bool:
-        return self.metric.perfect - trial.score <= 0.02 * (self.metric.perfect - constant.score)
+        # Log loss is slow to reach 0, even for a model that is never wrong.
+        left = 0.05 if self.metric.name == "neg_log_loss" else 0.02
+        return self.metric.perfect - trial.score <= left * (self.metric.perfect - constant.score)

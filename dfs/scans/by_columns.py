@@ -9,6 +9,7 @@ import numpy as np
 from dfs.engine import Job
 from dfs.scans.memory import column_blocks
 from dfs.scans.needs import Need, join_blocks, merge_tree
+from dfs.scans.requests import digest
 from dfs.scans.summary import ColumnSummary, RowSummary
 from dfs.sources import Reader
 from dfs.table.dataset import Dataset, Subset
@@ -18,21 +19,33 @@ from dfs.table.tiles import AllRows, Block, join_rows, read_rows, read_whole
 _Ask = tuple[ColumnSummary | RowSummary[Any], np.ndarray, list[Subset | None]]
 
 
-def all_rows_job(dataset: Dataset) -> Job:
+def all_rows_job(dataset: Dataset, thinned: bool) -> Job:
     roles = dataset.plan.roles.names()
-    return Job(join_rows, [Job(read_rows, piece.narrowed(roles), cursor) for piece, cursor in dataset.pieces])
+    return Job(
+        join_rows,
+        [Job(read_rows, piece.narrowed(roles), cursor, thinned) for piece, cursor in dataset.pieces],
+    )
+
+
+def reads_thinned(dataset: Dataset, needs: Sequence[Need]) -> bool:
+    thinned = all(isinstance(need.summary, ColumnSummary) and need.summary.thinned for need in needs)
+    return thinned and dataset.plan.thinned_share < 1
 
 
 def column_jobs(dataset: Dataset, needs: Sequence[Need]) -> list[list[tuple[np.ndarray, Job]]]:
     """For each need, one job that gives its result for each subset or, if held, one job for each block."""
-    all_rows = all_rows_job(dataset)
+    thinned = reads_thinned(dataset, needs)
+    all_rows = all_rows_job(dataset, thinned)
     prepared = [Job(_prepare, need.summary, all_rows, need.subsets) for need in needs]
+    names = [need.name for need in needs]
     measured: list[list[tuple[np.ndarray, Job]]] = [[] for _ in needs]
-    for columns in column_blocks(dataset, np.unique(np.concatenate([need.columns for need in needs]))):
+    for columns in column_blocks(
+        dataset, np.unique(np.concatenate([need.columns for need in needs])), thinned
+    ):
         block = Block.of(dataset, columns)
         shares = {k: columns[np.isin(columns, need.columns, kind="table")] for k, need in enumerate(needs)}
         asks = {k: (needs[k].summary, share, needs[k].subsets) for k, share in shares.items() if len(share)}
-        readers = [piece.narrowed(block.names) for piece, _ in dataset.pieces]
+        readers = dataset.readers(block.names)
         job = Job(
             _scan_block,
             readers,
@@ -43,7 +56,9 @@ def column_jobs(dataset: Dataset, needs: Sequence[Need]) -> list[list[tuple[np.n
             [prepared[k] for k in asks],
         )
         for place, k in enumerate(asks):
-            measured[k].append((shares[k], Job(getitem, job, place)))
+            picked = Job(getitem, job, place)
+            saves = not needs[k].summary.held and len(shares[k]) < len(needs[k].columns)
+            measured[k].append((shares[k], picked.saved_as(digest(names[k], shares[k])) if saves else picked))
     return [
         blocks if need.summary.held else [(need.columns, _joined(need, blocks).saved_as(need.name))]
         for need, blocks in zip(needs, measured, strict=True)
@@ -58,7 +73,9 @@ def _joined(need: Need, blocks: Sequence[tuple[np.ndarray, Job]]) -> Job:
 
 
 def _prepare(summary: Any, all_rows: AllRows, subsets: Sequence[Subset | None]) -> Any:
-    return summary.prepare(all_rows.rows, subsets) if isinstance(summary, ColumnSummary) else None
+    if not isinstance(summary, ColumnSummary):
+        return None
+    return summary.prepare(all_rows.rows.thinned if summary.thinned else all_rows.rows, subsets)
 
 
 def _scan_block(
@@ -72,7 +89,8 @@ def _scan_block(
     tile, results = read_whole(readers, all_rows, block, probes), []
     for (summary, columns, subsets), ready in zip(asks, prepared, strict=True):
         if isinstance(summary, ColumnSummary):
-            result = summary.measure(tile.narrowed(columns), subsets, ready)
+            own = tile.narrowed(columns)
+            result = summary.measure(own.thinned() if summary.thinned else own, subsets, ready)
         else:
             result = [summary.finish(summary.summarise(tile.narrowed(columns)))]
         results.append(result[0] if summary.held else result)

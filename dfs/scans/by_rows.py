@@ -10,6 +10,7 @@ import numpy as np
 from dfs.engine import Job
 from dfs.scans.memory import batch_rows, row_blocks, slices_fit
 from dfs.scans.needs import Need, join_blocks, merge_tree
+from dfs.scans.requests import digest
 from dfs.scans.summary import RowSummary
 from dfs.sources import Reader
 from dfs.table.dataset import Dataset, Subset
@@ -89,9 +90,7 @@ def row_jobs(dataset: Dataset, needs: Sequence[Need]) -> list[Job]:
             for piece, cursor in dataset.pieces
         ]
         for place, (k, plan) in enumerate(plans.items()):
-            root = merge_tree(
-                [Job(getitem, leaf, place) for leaf in leaves], _merge, plan.summary, fan_in=plan.fan_in
-            )
+            root = _merged(dataset, needs[k], plan, [Job(getitem, leaf, place) for leaf in leaves])
             finished[k].append((plan.columns, Job(_finish, root, plan)))
     return [
         blocks[0][1]
@@ -99,6 +98,19 @@ def row_jobs(dataset: Dataset, needs: Sequence[Need]) -> list[Job]:
         else Job(join_blocks, [job for _, job in blocks], [each for each, _ in blocks])
         for blocks in finished
     ]
+
+
+def _merged(dataset: Dataset, need: Need, plan: Parts, states: list[Job]) -> Job:
+    """Small states are checkpointed a few pieces at a time, so that a long pass resumes where it stopped."""
+    if plan.fan_in > 2 and len(states) > plan.fan_in and not plan.summary.held:
+        name = digest(
+            need.name, plan.columns, plan.of_slices, [cursor.earlier.sum() for _, cursor in dataset.pieces]
+        )
+        runs = range(0, len(states), plan.fan_in)
+        states = [
+            Job(_merge, states[at : at + plan.fan_in], plan.summary).saved_as(f"{name}-{at}") for at in runs
+        ]
+    return merge_tree(states, _merge, plan.summary, fan_in=plan.fan_in)
 
 
 def _scan_piece(
@@ -115,10 +127,10 @@ def _scan_piece(
 
 def _merge(runs: Sequence[Sequence[Any]], summary: RowSummary[Any]) -> list[Any]:
     """Part by part, the states of consecutive runs of rows. None stands for no rows."""
-    return [_combine(summary, states, np.ones(len(states))) for states in zip(*runs, strict=True)]
+    return [combine(summary, states, np.ones(len(states))) for states in zip(*runs, strict=True)]
 
 
-def _combine(summary: RowSummary[Any], states: Sequence[Any], repeats: np.ndarray) -> Any:
+def combine(summary: RowSummary[Any], states: Sequence[Any], repeats: np.ndarray) -> Any:
     real = [k for k, state in enumerate(states) if state is not None and repeats[k]]
     if len(real) == 1 and repeats[real[0]] == 1:
         return states[real[0]]
@@ -126,5 +138,5 @@ def _combine(summary: RowSummary[Any], states: Sequence[Any], repeats: np.ndarra
 
 
 def _finish(states: Sequence[Any], plan: Parts) -> Any:
-    results = [plan.summary.finish(_combine(plan.summary, states, recipe)) for recipe in plan.recipes]
+    results = [plan.summary.finish(combine(plan.summary, states, recipe)) for recipe in plan.recipes]
     return results[0] if plan.summary.held else results

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dfs.engine import Engine, Job
-from dfs.scans.by_columns import column_jobs
+from dfs.scans.by_columns import column_jobs, reads_thinned
 from dfs.scans.by_rows import row_jobs
 from dfs.scans.needs import Need
 from dfs.scans.requests import Request, Run, Scan
@@ -29,22 +29,25 @@ def drive(engine: Engine, awaitable: Awaitable[T]) -> T:
 
 
 def _serve(engine: Engine, requests: Sequence[Request]) -> None:
-    """Answer one kind of request. Passes wait for jobs, and row passes for column passes, so that
-    whatever those lead to can join them."""
+    """Answer one kind of request. Passes wait for jobs, so that whatever those lead to can join them."""
     runs = [request for request in requests if isinstance(request, Run)]
     scans = [request for request in requests if isinstance(request, Scan)]
     if runs:
         _run(engine, [run for run in runs if run.held == runs[0].held])
         return
+    dataset, needs, by_columns = next_pass(scans)
+    (_scan_columns if by_columns else _scan_rows)(dataset, needs)
+
+
+def next_pass(scans: Sequence[Scan]) -> tuple[Dataset, list[Need], bool]:
+    """The needs to serve now, and whether by a column pass. A row pass waits for any column pass."""
     dataset = scans[0].view.dataset
     needs = Need.pooled([each for each in scans if each.view.dataset is dataset])
     whole = [need for need in needs if isinstance(need.summary, ColumnSummary)]
-    if whole:
-        read = np.unique(np.concatenate([need.columns for need in whole]))
-        riders = [need for need in needs if _can_ride(need, read)]
-        _scan_columns(dataset, whole + riders)
-    else:
-        _scan_rows(dataset, needs)
+    if not whole or reads_thinned(dataset, whole):
+        return dataset, whole or needs, bool(whole)
+    read = np.unique(np.concatenate([need.columns for need in whole]))
+    return dataset, whole + [need for need in needs if _can_ride(need, read)], True
 
 
 def _can_ride(need: Need, read: np.ndarray) -> bool:

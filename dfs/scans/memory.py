@@ -23,6 +23,7 @@ _SMALL_TABLE_CELLS = 1 << 20
 
 def require_memory(engine: Engine, needed: float, work: str, otherwise: str) -> None:
     """Refuse work that one job cannot hold. `otherwise` is a remedy other than more memory."""
+    engine.expect_task(needed)
     if needed > engine.task_memory:
         raise InputError(
             f"{work} needs about {format_bytes(int(needed))} in one task, and the workers leave each task "
@@ -32,6 +33,7 @@ def require_memory(engine: Engine, needed: float, work: str, otherwise: str) -> 
 
 
 def require_room_to_hold(engine: Engine, needed: float, work: str, otherwise: str) -> None:
+    engine.expect_held(needed)
     if engine.held_memory is not None and needed > engine.held_memory:
         raise InputError(
             f"{work} keeps about {format_bytes(int(needed))} in memory, and threads can spare "
@@ -39,30 +41,35 @@ def require_room_to_hold(engine: Engine, needed: float, work: str, otherwise: st
         )
 
 
-def column_blocks(dataset: Dataset, columns: np.ndarray) -> list[np.ndarray]:
+def columns_fit(dataset: Dataset) -> bool:
+    """Whether a job can hold a whole column. Methods stream those that it cannot, to the same result."""
+    return dataset.plan.thinned_share == 1 or _column_bytes(dataset.rows) <= dataset.engine.task_memory
+
+
+def _column_bytes(rows: int) -> int:
+    return rows * (_BYTES_PER_ROW + _BYTES_PER_CELL)
+
+
+def rows_sorted_at_once(engine: Engine) -> int:
+    rows = min(engine.task_memory // (3 * _BYTES_PER_ROW), _BLOCK_CELLS // 2)
+    engine.expect_task(rows * 3 * _BYTES_PER_ROW)
+    return rows
+
+
+def column_blocks(dataset: Dataset, columns: np.ndarray, thinned: bool = False) -> list[np.ndarray]:
     """Columns to read whole in one job. Those that float32 holds stay apart from the others."""
-    engine, rows = dataset.engine, dataset.rows
-    read = sum(piece.rows for piece, _ in dataset.pieces)
-    require_memory(
-        engine,
-        rows * (_BYTES_PER_ROW + 16),
-        f"A whole column of {rows:,} rows",
-        "keep fewer rows with --where",
-    )
-    fitting = (engine.task_memory - rows * _BYTES_PER_ROW) // _BYTES_PER_CELL
-    # Every job opens every piece, so many pieces call for few jobs.
+    engine, rows = dataset.engine, round(dataset.rows * (dataset.plan.thinned_share if thinned else 1))
+    require_memory(engine, _column_bytes(rows), f"A column of {rows:,} rows", "keep fewer rows with --where")
     cells = min(
-        fitting,
-        _BLOCK_CELLS * max(1, len(dataset.pieces) // 32),
+        (engine.task_memory - rows * _BYTES_PER_ROW) // _BYTES_PER_CELL,
+        _BLOCK_CELLS * max(1, len(dataset.pieces) // 32),  # Every job opens every piece.
         max(len(columns) * rows / (2 * engine.slots), _SMALL_TABLE_CELLS),
     )
     narrow = dataset.columns.kinds[columns] == Kind.NARROW
     kinds = [part for part in (columns[narrow], columns[~narrow]) if len(part)]
-    return [
-        block
-        for part in kinds
-        for block in _split(part, cells // (rows if read > 4 * rows else read), engine.slots)
-    ]
+    blocks = [block for part in kinds for block in _split(part, cells // rows, engine.slots)]
+    engine.expect_task(rows * (_BYTES_PER_ROW + _BYTES_PER_CELL * max(map(len, blocks))))
+    return blocks
 
 
 def row_blocks(dataset: Dataset, needs: Sequence[Need], columns: np.ndarray) -> list[np.ndarray]:
@@ -85,9 +92,10 @@ def _split(columns: np.ndarray, width: float, multiple: int) -> list[np.ndarray]
 
 def batch_rows(dataset: Dataset, columns: int, parts: int, row_bytes: int) -> int:
     wanted = max(_BATCH_CELLS // (columns + 8), _LEAST_BATCH_ROWS, parts * _ROWS_PER_PART)
-    return max(
-        min(wanted, dataset.engine.task_memory // ((columns + 8) * _BYTES_PER_CELL + 2 * row_bytes)), 16
-    )
+    per_row = (columns + 8) * _BYTES_PER_CELL + 2 * row_bytes
+    rows = max(min(wanted, dataset.engine.task_memory // per_row), 16)
+    dataset.engine.expect_task(min(rows, dataset.rows) * per_row)
+    return rows
 
 
 def slices_fit(dataset: Dataset, parts: int, subsets: int, state_bytes: int) -> bool:

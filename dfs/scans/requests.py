@@ -6,7 +6,7 @@ for; `gather` steps many in turn and pools theirs; the driver serves each pool w
 
 import hashlib
 from collections.abc import Awaitable, Coroutine, Generator, Sequence
-from contextlib import ExitStack
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -59,13 +59,16 @@ class _Gathering:
     def __init__(self, awaitables: Sequence[Awaitable[Any]]) -> None:
         self.awaitables = awaitables
 
+    def close(self) -> None:
+        """After one has failed, the others will never run."""
+        for awaitable in self.awaitables:
+            if isinstance(awaitable, Coroutine | _Gathering):
+                awaitable.close()
+
     def __await__(self) -> Generator[list[Request], None, list[Any]]:
         results: list[Any] = [None] * len(self.awaitables)
         running = {place: awaitable.__await__() for place, awaitable in enumerate(self.awaitables)}
-        with ExitStack() as on_failure:
-            for awaitable in self.awaitables:
-                if isinstance(awaitable, Coroutine):
-                    on_failure.callback(awaitable.close)
+        with closing(self):
             while running:
                 waiting: list[Request] = []
                 for place, steps in list(running.items()):

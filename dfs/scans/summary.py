@@ -54,6 +54,8 @@ class ColumnSummary(Summary):
 
     adds_up: ClassVar[bool] = False
     """Whether the blocks' results are summed. Otherwise each is an array with one entry per column."""
+    thinned: ClassVar[bool] = False
+    """Whether it sees only the table's thinned sample, and so fits in memory however long the table is."""
 
     def prepare(self, rows: Rows, subsets: Sequence[Subset | None]) -> Any:
         """Work on the rows alone, done once and given to every `measure`."""

@@ -22,14 +22,14 @@ _MOST_PICKS = 500
 
 async def eliminate(method: Method, view: View, rule: Rule, fitting: Fitting) -> Choice:
     final, rest = Splitter.of(view).set_aside(elsewhere=fitting.holdout is not None)
-    folds = rest.folds(fitting.fold_count(view.dataset))
+    folds, notes = fitting.folds_of(rest, view.dataset)
     method = method.needing(min(len(view), _MOST_PICKS))
     gauge = method.gauge if isinstance(method, ModelMethod) else None
     trials, (first, *of_folds) = await gather(
         open_trials(view, fitting, [final, *folds], gauge),
         gather(*(_first_scores(method, view, split) for split in (final, *folds))),
     )
-    first.notes += trials.notes + (method.notes(trials) if isinstance(method, ModelMethod) else [])
+    first.notes += notes + trials.notes + (method.notes(trials) if isinstance(method, ModelMethod) else [])
     running = (first.status == "ok") | (view.always_kept & (await statuses(view) == "ok"))
     if not running.any():
         return Choice(first, view.always_kept, {"name": "elimination"})

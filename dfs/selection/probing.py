@@ -18,16 +18,16 @@ from dfs.table.tiles import Tile
 @dataclass(frozen=True)
 class _Pool(ColumnSummary):
     label = "Making probes"
-    held = True
+    held = thinned = True
 
-    def prepare(self, rows: Rows, subsets: Sequence[Subset | None]) -> tuple[np.ndarray, np.ndarray]:
+    def prepare(self, rows: Rows, subsets: Sequence[Subset | None]) -> tuple[np.ndarray, ...]:
         return Probes.pooled_rows(rows)
 
     def measure(
-        self, tile: Tile, subsets: Sequence[Subset | None], prepared: tuple[np.ndarray, np.ndarray]
+        self, tile: Tile, subsets: Sequence[Subset | None], prepared: tuple[np.ndarray, ...]
     ) -> list[Probes]:
-        chosen, starts = prepared
-        return [Probes(tile.values.take(chosen, axis=1), starts)]
+        chosen, starts, keys = prepared
+        return [Probes(tile.values.take(chosen, axis=1), starts, keys)]
 
 
 async def with_probes(view: View, method: Method, count: int) -> View:
@@ -46,4 +46,4 @@ async def with_probes(view: View, method: Method, count: int) -> View:
 
 
 def _join(blocks: Sequence[Probes], places: np.ndarray) -> Probes:
-    return Probes(np.concatenate([block.pool for block in blocks])[places], blocks[0].starts)
+    return replace(blocks[0], pool=np.concatenate([block.pool for block in blocks])[places])

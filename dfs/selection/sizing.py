@@ -15,6 +15,18 @@ _HOPELESS_SHARE_OF_GAIN = 0.15
 _FINENESS = 20  # Sizes this close, relatively, are not told apart.
 
 
+def next_size(rule: Rule, size: int, smallest: int) -> int:
+    if rule.step is not None:
+        return max(size - rule.step, smallest)
+    share = 0.2 if size > ROUGH_ABOVE else 0.3 if size > 100 else 0.55
+    return max(min(ceil(size * share), size - 1), smallest)
+
+
+def size_between(bad: int, good: int) -> int | None:
+    """Halfway by ratio, or None if the two are close enough."""
+    return round(sqrt(good * bad)) if good - bad > max(1, good // _FINENESS) else None
+
+
 @dataclass(eq=False)
 class Sizing:
     rule: Rule
@@ -31,7 +43,7 @@ class Sizing:
     async def choose(self) -> int:
         size = self._record(max(self.final.rounds))
         while size > self.smallest:
-            larger, size = size, await self._shrink(size, self._next_size(size))
+            larger, size = size, await self._shrink(size, next_size(self.rule, size, self.smallest))
             if self.rule.against == "previous":
                 if abs(self.curve[size].score - self.curve[larger].score) > self.tolerance(size, larger):
                     return larger
@@ -76,17 +88,11 @@ class Sizing:
         margin = max(4 * self.tolerance(size, self.best), _HOPELESS_SHARE_OF_GAIN * self.gain)
         return self._loss(size) > margin and self.beats_constant()
 
-    def _next_size(self, size: int) -> int:
-        if self.rule.step is not None:
-            return max(size - self.rule.step, self.smallest)
-        share = 0.2 if size > ROUGH_ABOVE else 0.3 if size > 100 else 0.55
-        return max(min(ceil(size * share), size - 1), self.smallest)
-
     def _finer(self) -> int | None:
-        """A size halfway, by ratio, between the answer so far and the next smaller size tried."""
+        """A size between the answer so far and the next smaller size tried."""
         good = self._smallest_good()
         bad = max((size for size in self.curve if size < good), default=good)
-        return round(sqrt(good * bad)) if good - bad > max(1, good // _FINENESS) else None
+        return size_between(bad, good)
 
     async def _shrink(self, larger: int, size: int) -> int:
         await gather(*(path.shrink(larger, size) for path in (self.final, *self.folds)))

@@ -84,4 +84,6 @@ class Source:
     """A frame's own column labels, by schema name, where they are not text."""
     details: dict[str, Any] = field(default_factory=dict)
     """Facts for `run.json`: format, files, bytes, table version."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """Text columns that may be spoilt numbers, each with the error for using it unless named as categorical."""
     notes: list[Note] = field(default_factory=list)

@@ -78,7 +78,8 @@ class _TextFile:
 
 def csv_parts(
     storage: Storage, files: Sequence[File], keys: Keys, engine: Engine
-) -> tuple[list[Part], list[Note]]:
+) -> tuple[list[Part], list[Note], dict[str, str]]:
+    """The rows, any notes, and the source's `doubts`."""
     texts = [_TextFile(storage, file) for file in files]
     plans = engine.compute([Job(_plan, text) for text in texts], "Reading headers")
     try:
@@ -90,7 +91,7 @@ def csv_parts(
         parts = _parse_all(texts, [(dialect, []) for dialect, _ in plans], keys, engine)
     dialects = [dialect for dialect, _ in plans]
     parts = _without_padding(parts, {name for dialect in dialects for name in dialect.unnamed})
-    return parts, _preamble_note(texts, dialects) + _doubts(parts, dialects[0].decimal, engine)
+    return parts, _preamble_note(texts, dialects), _doubts(parts, dialects[0].decimal, engine)
 
 
 def _plan(text: _TextFile) -> tuple[Dialect, list[int]]:
@@ -223,7 +224,7 @@ def _preamble_note(texts: Sequence[_TextFile], dialects: Sequence[Dialect]) -> l
     return []
 
 
-def _doubts(parts: Sequence[Part], decimal: str, engine: Engine) -> list[Note]:
+def _doubts(parts: Sequence[Part], decimal: str, engine: Engine) -> dict[str, str]:
     texts = [[field.name for field in part.shape.schema if is_text(field.type)] for part in parts]
     jobs = [
         Job(resemblances, part.reader, names, decimal)
@@ -234,4 +235,4 @@ def _doubts(parts: Sequence[Part], decimal: str, engine: Engine) -> list[Note]:
     for found in engine.compute(jobs, "Checking text columns") if jobs else []:
         for name, resemblance in found.items():
             totals[name].add(resemblance)
-    return [note for name, total in totals.items() if (note := doubt(name, total))]
+    return {name: message for name, total in totals.items() if (message := doubt(name, total))}

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dfs.notes import Note
 from dfs.sources.base import Reader
 from dfs.sources.csv_dialect import number_pattern
 from dfs.sources.types import decoded
@@ -122,7 +121,7 @@ def resemblances(reader: Reader, columns: Sequence[str], decimal: str) -> dict[s
     return found
 
 
-def doubt(name: str, resemblance: Resemblance) -> Note | None:
+def doubt(name: str, resemblance: Resemblance) -> str | None:
     if resemblance.cells[True] <= resemblance.cells[False]:
         return None
     culprit = resemblance.examples[max(resemblance.examples)]
@@ -130,9 +129,7 @@ def doubt(name: str, resemblance: Resemblance) -> Note | None:
     what, form = (
         ("dates", "as 2024-01-31") if is_date else ("numbers", "plainly and leave missing ones empty")
     )
-    return Note(
-        "numbers_as_text",
+    return (
         f"Column {name!r} looks like {what} but is read as text, because of cells such as {culprit!r}. "
-        f"Write the {what} {form}, or name the column with --categorical or --exclude.",
-        (name,),
+        f"Write the {what} {form}, or name the column with --categorical or --exclude."
     )

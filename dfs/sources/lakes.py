@@ -51,9 +51,9 @@ def _open_files(name: str, found: Listing, engine: Engine, where: Sequence[str])
     files = [found.files[index] for index in kept or [0]]
     keys = {key: values.take(kept or [0]) for key, values in keys.items()}
     if file_format == "csv":
-        parts, notes = csv_parts(found.storage, files, keys, engine)
+        parts, notes, doubts = csv_parts(found.storage, files, keys, engine)
     else:
-        parts, notes = parquet_parts(found.storage, files, keys, engine, remaining), []
+        parts, notes, doubts = parquet_parts(found.storage, files, keys, engine, remaining), [], {}
     source = assemble(name, parts, engine, remaining, keys)
     source.pieces = source.pieces if kept else []
     source.fingerprint = fingerprint(
@@ -64,6 +64,7 @@ def _open_files(name: str, found: Listing, engine: Engine, where: Sequence[str])
         "files": len(kept),
         "bytes": sum(found.files[i].size for i in kept),
     }
+    source.doubts = doubts
     source.notes += notes + _ignored_note(found)
     return source
 

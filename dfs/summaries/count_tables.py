@@ -7,10 +7,13 @@ import numpy as np
 
 from dfs.errors import listing
 from dfs.kernels.association import ASSOCIATION, associate
-from dfs.kernels.binning import MOST_LEVELS, Binned, Quantiles, bin_columns
+from dfs.kernels.binning import MOST_LEVELS, Binned, Quantiles, apply_bins
 from dfs.notes import Note
 from dfs.scans import ColumnSummary, scan
-from dfs.summaries.evidence import column_evidence, quantiles_for, target_codes
+from dfs.scans.memory import columns_fit
+from dfs.summaries.bins import binnable, bins_of, quantiles_for, target_bins, target_codes
+from dfs.summaries.evidence import column_evidence
+from dfs.summaries.long_counts import LongCounts
 from dfs.table.dataset import Evidence, Subset, View, repeat_share
 from dfs.table.rows import Rows
 from dfs.table.tiles import Tile, subset_weights
@@ -26,13 +29,13 @@ class CountTables(ColumnSummary):
     label = "Binning columns"
 
     def prepare(self, rows: Rows, subsets: Sequence[Subset | None]) -> np.ndarray:
-        return target_codes(rows, self.quantiles)
+        return target_codes(rows, target_bins(rows.thinned, self.quantiles))
 
     def measure(self, tile: Tile, subsets: Sequence[Subset | None], prepared: np.ndarray) -> list[np.ndarray]:
         return self.count(self.bin(tile), tile, subsets, prepared)
 
     def bin(self, tile: Tile) -> Binned:
-        return bin_columns(tile.ordered, tile.categorical, tile.rows.weights, self.quantiles)
+        return apply_bins(bins_of(tile.thinned(), self.quantiles), binnable(tile))
 
     def count(
         self, binned: Binned, tile: Tile, subsets: Sequence[Subset | None], target: np.ndarray
@@ -40,12 +43,10 @@ class CountTables(ColumnSummary):
         results, every = [], np.arange(len(tile.columns))
         for subset in subsets:
             evidence = self.evidence[tile.columns] * repeat_share(subset)
-            records = np.empty(len(every), COUNTS)
             found = associate(
                 binned.codes, binned.sizes, every, target, subset_weights(tile.rows, subset), evidence
             )
-            records[list(ASSOCIATION.names or ())], records["pooled"] = found, binned.pooled
-            results.append(records)
+            results.append(with_pooling(found, binned.pooled))
         return results
 
 
@@ -60,7 +61,16 @@ async def plan_count_tables(view: View, bins: int | None) -> tuple[CountTables, 
 
 async def count_tables(view: View, bins: int | None) -> tuple[np.ndarray, Evidence]:
     summary, evidence = await plan_count_tables(view, bins)
-    return await scan(summary, view), evidence
+    if columns_fit(view.dataset):
+        return await scan(summary, view), evidence
+    long = await LongCounts.of(view, summary.quantiles)
+    return with_pooling(await long.against_target(evidence.typical), long.bins["pooled"]), evidence
+
+
+def with_pooling(associations: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    records = np.empty(len(pooled), COUNTS)
+    records[list(ASSOCIATION.names or ())], records["pooled"] = associations, pooled
+    return records
 
 
 def adjusted_information(counts: np.ndarray, adjust: bool = True) -> np.ndarray:
@@ -77,9 +87,7 @@ def independence_p_values(counts: np.ndarray, evidence: Evidence) -> np.ndarray:
     return np.where(freedom > 0, chdtrc(np.maximum(np.maximum(freedom, by_chance), 1), statistic), 1.0)
 
 
-def pooling_notes(view: View, pooled: np.ndarray) -> list[Note]:
+def pooling_notes(view: View, pooled: np.ndarray, most: int = MOST_LEVELS) -> list[Note]:
     names = view.narrowed(pooled & (view.columns < view.dataset.real_columns)).names
-    message = (
-        f"Rare levels of {listing(names)} are pooled: those under 5 rows or past the commonest {MOST_LEVELS}."
-    )
+    message = f"Rare levels of {listing(names)} are pooled: those under 5 rows or past the commonest {most}."
     return [Note("pooled_levels", message, names)] if names else []

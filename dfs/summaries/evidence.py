@@ -12,24 +12,10 @@ import numpy as np
 from dfs.kernels.association import design_effects
 from dfs.kernels.binning import Binned, Quantiles, bin_columns
 from dfs.scans import ColumnSummary, scan
-from dfs.table.dataset import Dataset, Evidence, Subset, View
+from dfs.summaries.bins import binnable, quantiles_for, target_bins, target_codes
+from dfs.table.dataset import Evidence, Subset, View
 from dfs.table.rows import Rows
 from dfs.table.tiles import Tile
-
-_MOST_REPEATS = 8
-
-
-def quantiles_for(dataset: Dataset, bins: int | None) -> Quantiles:
-    # Small whole weights are repeated rows, and must bin alike. Survey weights in the thousands are not.
-    return Quantiles.plan(min(dataset.weight, _MOST_REPEATS * dataset.rows), bins)
-
-
-def target_codes(rows: Rows, quantiles: Quantiles) -> np.ndarray:
-    if rows.plan.classes:
-        return rows.target.astype(np.uint16)
-    return (
-        bin_columns(rows.target[None], np.zeros(1, bool), rows.weights, quantiles).codes[0].astype(np.uint16)
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +52,18 @@ class DesignEffects(ColumnSummary):
 
     quantiles: Quantiles
     label = "Measuring groups"
-    remembered = True
+    remembered = thinned = True
 
     def prepare(self, rows: Rows, subsets: Sequence[Subset | None]) -> list[_Clusters]:
-        target = target_codes(rows, self.quantiles)
+        target = target_codes(rows, target_bins(rows, self.quantiles))
         return [_Clusters.of(keys, rows, target) for keys in (rows.groups, rows.periods) if keys is not None]
 
     def measure(
         self, tile: Tile, subsets: Sequence[Subset | None], prepared: list[_Clusters]
     ) -> list[np.ndarray]:
-        binned = bin_columns(tile.ordered, tile.categorical, tile.rows.weights, self.quantiles)
-        return [np.max([clusters.effects(binned) for clusters in prepared], axis=0)]
+        binned = bin_columns(binnable(tile), tile.categorical, tile.rows.weights, self.quantiles)
+        effects = np.max([clusters.effects(binned) for clusters in prepared], axis=0)
+        return [1 + (effects - 1) / tile.rows.plan.thinned_share]  # Thinning shrinks every cluster alike.
 
 
 async def column_evidence(view: View) -> Evidence:

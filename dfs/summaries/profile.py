@@ -16,7 +16,7 @@ from dfs.table.dataset import Subset, View
 from dfs.table.numbers import Kind
 from dfs.table.tiles import Tile
 
-LEVELS = np.dtype([("common", object), ("distinct", np.int64), ("present", np.int64)])
+LEVELS = np.dtype([("common", object), ("distinct", np.int64), ("present", np.int64), ("missing", np.int64)])
 NEARLY_ALL = 0.95
 _LEAST_ROWS_FOR_COUNTER = 1000
 _LEAST_ROWS_FOR_KEY = 10
@@ -56,12 +56,13 @@ class Infinities(RowSummary[np.ndarray]):
 @dataclass(frozen=True)
 class Levels(ColumnSummary):
     label = "Counting levels"
-    remembered = True
+    remembered = thinned = True
 
     def measure(self, tile: Tile, subsets: Sequence[Subset | None], prepared: Any) -> list[np.ndarray]:
         records = np.empty(len(tile.columns), LEVELS)
         for j, column in enumerate(tile.values):
-            records[j] = (*common_levels(column, tile.rows.weights), np.count_nonzero(column == column))
+            present = np.count_nonzero(column == column)
+            records[j] = (*common_levels(column, tile.rows.weights), present, len(column) - present)
         return [records]
 
 
@@ -89,9 +90,13 @@ async def statuses(view: View) -> np.ndarray:
 async def statuses_of_labels(view: View) -> np.ndarray:
     found = await levels(view)
     present, distinct = found["present"], found["distinct"]
-    constant = (distinct == 1) & (present == view.dataset.rows)
+    constant = (distinct == 0) | ((distinct == 1) & (found["missing"] == 0))
+    if constant.any() and view.dataset.plan.thinned_share < 1:  # The sample may have missed a rare value.
+        constant[constant] = (
+            await scan(Trend(), view.narrowed(view.categorical).narrowed(constant).on(None))
+        )["varies"] == 0
     unique = (present >= _LEAST_ROWS_FOR_KEY) & (distinct >= NEARLY_ALL * present)
-    return np.select([present == 0, constant, unique], ["empty", "constant", "identifier"], "ok")
+    return np.select([constant & (present == 0), constant, unique], ["empty", "constant", "identifier"], "ok")
 
 
 async def _of_numbers(view: View) -> np.ndarray:

@@ -1,14 +1,16 @@
 """The sums behind Spearman's correlation: ranks are global, and taken after incomplete pairs are dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dfs.kernels.ranks import centred_ranks, complete_rank_products, rank_products
 from dfs.kernels.sorting import Sorted, sort_columns
-from dfs.scans import ColumnSummary
-from dfs.table.dataset import Subset
+from dfs.scans import ColumnSummary, scan
+from dfs.scans.memory import columns_fit
+from dfs.summaries.long_ranks import long_rank_sums
+from dfs.table.dataset import Subset, View
 from dfs.table.rows import Rows
 from dfs.table.tiles import Tile
 
@@ -82,3 +84,7 @@ def _rank_again(
             target.sorted.words[0], weights, target.slices, repeats, sums,
         )  # fmt: skip
         out[chosen, :, first : first + lanes] = sums[chosen]
+
+
+def rank_sums(view: View) -> Awaitable[np.ndarray]:
+    return scan(RankSums(), view) if columns_fit(view.dataset) else long_rank_sums(view)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from dfs.errors import InputError, listing, suggest
+from dfs.sources import Source
 from dfs.table.numbers import Kind, kind_of
 from dfs.table.roles import Table, as_list, read_name_list
 
@@ -53,9 +53,9 @@ class Columns:
         )
 
 
-def choose_columns(table: Table, schema: pa.Schema, roles: Mapping[str, str]) -> Columns:
+def choose_columns(table: Table, source: Source, roles: Mapping[str, str]) -> Columns:
     """`roles` maps an option, such as `--target`, to its column."""
-    known = dict.fromkeys(schema.names)
+    schema, known = source.schema, dict.fromkeys(source.schema.names)
     wanted, wanted_like = _match(table.features, known, "--features")
     unwanted, unwanted_like = _match(table.exclude, known, "--exclude")
     kept, kept_like = _match(table.always_keep, known, "--always-keep")
@@ -65,10 +65,16 @@ def choose_columns(table: Table, schema: pa.Schema, roles: Mapping[str, str]) ->
                 raise InputError(
                     f"{listing(both)} is given to both {option} and {other}. Remove it from one."
                 )
-    pool = wanted_like if wanted or wanted_like else known.keys()
+    pool = wanted_like if wanted or wanted_like else known.keys() - source.index_columns
     chosen = ((pool - unwanted_like) | wanted | kept | kept_like) - unwanted - set(roles.values())
     if not chosen:
-        raise InputError("No candidate column is left. Widen --features or narrow --exclude.")
+        filtered = wanted_like or unwanted or unwanted_like
+        remedy = (
+            "Widen --features or narrow --exclude."
+            if filtered
+            else "It needs some besides the target and roles."
+        )
+        raise InputError(f"No candidate column is left in {source.name}. {remedy}")
 
     types = dict(zip(known, schema.types, strict=True))
     names = [name for name in known if name in chosen]
@@ -78,7 +84,11 @@ def choose_columns(table: Table, schema: pa.Schema, roles: Mapping[str, str]) ->
         members = set().union(*groups)
         return np.array([name in members for name in names])
 
-    categorical = among(*_match(table.categorical, known, "--categorical")) | (kinds == Kind.LABEL)
+    labels = set().union(*_match(table.categorical, known, "--categorical"))
+    for name, doubt in source.doubts.items():
+        if name not in labels and (name in chosen or name in (roles.get("--target"), roles.get("--weight"))):
+            raise InputError(doubt)
+    categorical = among(labels) | (kinds == Kind.LABEL)
     sets, auto_sets = _sets(table, known, names)
     return Columns(names, kinds, categorical, among(wanted, kept), among(kept, kept_like), sets, auto_sets)
 

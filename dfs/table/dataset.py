@@ -1,5 +1,6 @@
 """A table opened on an engine, and views of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -59,6 +60,15 @@ class Dataset:
     @property
     def real_columns(self) -> int:
         return len(self.columns) - self.probe_count
+
+    def readers(self, names: Sequence[str]) -> list[Any]:
+        """A job argument that reads these columns of every piece."""
+        if any(isinstance(piece.reader, Held) for piece, _ in self.pieces[:1]):
+            return [piece.narrowed(names) for piece, _ in self.pieces]
+        # The same list for every job, so that it travels to each worker once.
+        if "readers" not in self.remembered:
+            self.remembered["readers"] = [piece.reader for piece, _ in self.pieces]
+        return self.remembered["readers"]
 
     def require_target(self, needed_by: str) -> None:
         if self.task is None:

@@ -18,8 +18,14 @@ def open_holdout(data: Any, table: Table, training: Dataset) -> Dataset:
         for role, name in vars(training.plan.roles).items()
         if role in ("target", "weight", "group")
     }
+    # The first table has settled which columns are labels.
     like = Table(
-        data, **roles, task=training.task, balance=table.balance, storage_options=table.storage_options
+        data,
+        **roles,
+        categorical="*",
+        task=training.task,
+        balance=table.balance,
+        storage_options=table.storage_options,
     )
     source, found = open_table_source(like, training.engine)
     types = dict(zip(source.schema.names, source.schema.types, strict=True))

@@ -89,7 +89,7 @@ def kept_apart(table: pa.Table, matrix: np.ndarray, suspects: np.ndarray) -> np.
         return None
     matrix = matrix.copy()
     for j in suspects[largest >= EXACT_INTEGERS]:
-        ranks = pc.rank(table.column(j), tiebreaker="dense").to_numpy()
+        ranks = pc.rank(table.column(int(j)), tiebreaker="dense").to_numpy()
         # Doubled and beyond 2^53, they keep counting as the huge whole numbers that they stand for.
         matrix[j] = np.where(np.isnan(matrix[j]), np.nan, EXACT_INTEGERS + 2.0 * ranks)
     return matrix

@@ -44,7 +44,7 @@ def open_dataset(
     table: Table, source: Source, roles: Roles, engine: Engine, seed: int, known: pa.Array | None = None
 ) -> Dataset:
     """`known` holds the classes, where another table has settled them."""
-    columns = choose_columns(table, source.schema, roles.by_option())
+    columns = choose_columns(table, source, roles.by_option())
     labelled = roles.target is not None and kind_of(source.schema.field(roles.target).type) == Kind.LABEL
     most_values = MOST_CLASSES if labelled or table.task == "classification" else MOST_INFERRED_CLASSES
     if roles.names() or as_list(table.where):
@@ -68,7 +68,14 @@ def open_dataset(
         else _known_classes(total, source, known)
     )
     sums = np.array([_by_stratum(tally, labels) for tally in tallies])
-    plan = RowPlan(roles, seed, None, sums[..., 0].sum(axis=0).astype(np.int64), total.infinite_targets > 0)
+    plan = RowPlan(
+        roles,
+        seed,
+        None,
+        sums[..., 0].sum(axis=0).astype(np.int64),
+        total.infinite_targets > 0,
+        (total.lowest, total.highest),
+    )
     if labels is not None:
         type_ = decoded(pa.chunked_array([], source.schema.field(roles.target).type)).type
         plan = replace(plan, labels=pa.array(labels, pa.float64() if pa.types.is_floating(type_) else type_))
@@ -84,7 +91,9 @@ def _require_rows(total: Tally, table: Table, source: Source, roles: Roles) -> N
     if total.without_target:
         cause = f"the target {roles.target!r} is missing in {total.without_target:,} rows. Choose another --target."
     elif total.without_weight:
-        cause = f"the weight {roles.weight!r} is 0 in {total.without_weight:,} rows. Choose another --weight."
+        cause = (
+            f"the weight {roles.weight!r} is zero in {total.without_weight:,} rows. Choose another --weight."
+        )
     elif as_list(table.where):
         cause = f"the filter {listing(as_list(table.where))} leaves no more. Loosen --where."
     else:
@@ -102,7 +111,7 @@ def _classes(total: Tally, table: Table, source: Source, roles: Roles, labelled:
             f"{named} has one class only, {next(iter(values))!r}, so there is nothing to predict. "
             "Choose another --target, or loosen --where."
         )
-    if table.task == "regression" and total.lowest > total.highest:
+    if table.task == "regression" and total.lowest > total.highest and not total.infinite_targets:
         raise InputError(
             f"{named} holds text, so it cannot be a regression. Leave out --task, or store numbers."
         )

@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dfs.errors import InputError
-from dfs.kernels.hashing import hash_words, seeded_places
+from dfs.kernels.hashing import hash_words, seeded_places, shuffled_places
 from dfs.sources import Reader
 from dfs.table.numbers import Kind, decoded, kind_of, to_floats, to_keys
 
 SLICES = 60
-ROLE_BATCH_ROWS = 1 << 20
+ROLE_BATCH_ROWS = 1 << 19
+THINNED_ROWS = 1 << 21
+"""Bin edges, common levels and design effects come from a seeded sample of at most this many rows."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class RowPlan:
     sizes: np.ndarray
     """Rows used, per class; a regression has one such stratum."""
     infinite_targets: bool = False
+    extremes: tuple[float, float] = (0.0, 0.0)
+    """The lowest and highest finite target."""
     slices: int = SLICES
     weight_factors: np.ndarray | None = None
     """Per class."""
@@ -101,6 +105,10 @@ class RowPlan:
     @property
     def classes(self) -> int:
         return 0 if self.labels is None else len(self.labels)
+
+    @property
+    def thinned_share(self) -> float:
+        return min(1.0, THINNED_ROWS / self.sizes.sum())
 
     def encode_target(self, batch: pa.Table) -> np.ndarray:
         if self.roles.target is None:
@@ -124,22 +132,29 @@ class Rows:
     """The number to predict, or the class from 0."""
     weights: np.ndarray | None
     groups: np.ndarray | None
-    periods: np.ndarray | None
+    times: np.ndarray | None
+    identities: np.ndarray | None = None
+    """Only where the rows are a sample. They then know their `places`, but not their slices."""
 
     def __len__(self) -> int:
         return len(self.target)
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
-        arrays = [each.name for each in fields(cls)[2:] if getattr(parts[0], each.name) is not None]
         joined: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
         }
         return replace(parts[0], **joined)
 
     @property
     def first(self) -> int:
         return int(self.earlier.sum())
+
+    @property
+    def periods(self) -> np.ndarray | None:
+        if self.times is None or self.plan.time_cuts is None:
+            return None
+        return np.searchsorted(self.plan.time_cuts, self.times, side="right").astype(np.uint8)
 
     @property
     def strata(self) -> np.ndarray:
@@ -152,13 +167,34 @@ class Rows:
 
     def places(self, seed: int) -> np.ndarray:
         """Each row's place in a seeded order of the whole table."""
-        one_stratum = np.zeros(len(self), np.int32)
-        return seeded_places(one_stratum, np.array([self.first]), self.plan.sizes.sum(keepdims=True), seed)
+        identities = (
+            np.arange(self.first, self.first + len(self)) if self.identities is None else self.identities
+        )
+        return shuffled_places(
+            identities, np.zeros(len(self), np.int32), self.plan.sizes.sum(keepdims=True), seed
+        )
+
+    @cached_property
+    def thinning(self) -> np.ndarray | None:
+        """Which of these rows are in the table's thinned sample. None if all are."""
+        if self.identities is not None or self.plan.thinned_share == 1:
+            return None
+        return np.flatnonzero(self.places(self.plan.seed + 3) < THINNED_ROWS)
+
+    @cached_property
+    def thinned(self) -> "Rows":
+        if self.thinning is None:
+            return self
+        taken: dict[str, Any] = {name: getattr(self, name)[self.thinning] for name in self._arrays()}
+        return replace(self, **taken, identities=self.first + self.thinning)
+
+    def _arrays(self) -> list[str]:
+        return [each.name for each in fields(self)[2:] if getattr(self, each.name) is not None]
 
     def slices(self, stratified: bool) -> np.ndarray:
         """Each row's slice. Time outranks group, which outranks stratification."""
-        if self.periods is not None:
-            return self.periods
+        if (periods := self.periods) is not None:
+            return periods
         if self.groups is not None:
             places = (
                 self.groups if self.plan.groups is None else np.searchsorted(self.plan.groups, self.groups)
@@ -200,14 +236,12 @@ class RowCursor:
 
 
 def _describe(batch: pa.Table, plan: RowPlan, earlier: np.ndarray) -> Rows:
-    roles, target, periods = plan.roles, plan.encode_target(batch), None
+    roles, target = plan.roles, plan.encode_target(batch)
     weights = None if roles.weight is None else to_floats(batch[roles.weight])
     if plan.weight_factors is not None:
         factors = plan.weight_factors[
             target.astype(np.intp) if plan.classes else np.zeros(len(target), np.intp)
         ]
         weights = factors if weights is None else weights * factors
-    if plan.time_cuts is not None:
-        periods = np.searchsorted(plan.time_cuts, roles.times(batch), side="right").astype(np.uint8)
     groups = None if roles.group is None else roles.group_keys(batch, plan.seed)
-    return Rows(plan, earlier, target, weights, groups, periods)
+    return Rows(plan, earlier, target, weights, groups, None if roles.time is None else roles.times(batch))

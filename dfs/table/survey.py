@@ -79,8 +79,9 @@ def _tally_rows(batch: pa.Table, roles: Roles, most_values: int, seed: int) -> T
         tally.by_value = _by_value(target, weights, most_values)
         if kind_of(target.type) != Kind.LABEL:
             values = to_floats(target)
-            tally.lowest, tally.highest = values.min(), values.max()
-            tally.infinite_targets = int(np.isinf(values).sum())
+            finite = values[np.isfinite(values)]
+            tally.lowest, tally.highest = finite.min(initial=np.inf), finite.max(initial=-np.inf)
+            tally.infinite_targets = len(values) - len(finite)
     return tally
 
 
@@ -113,11 +114,9 @@ def tally_downsampled(reader: Reader, cursor: RowCursor) -> np.ndarray:
 
 def spaced_times(reader: Reader, cursor: RowCursor) -> np.ndarray:
     """The times of a seeded sample of a piece's rows."""
-    found = [np.empty(0)]
-    for batch, used, rows in cursor.walk(reader):
-        times = cursor.plan.roles.times(batch if used is None else batch.filter(used))
-        found.append(times[rows.places(cursor.plan.seed) < _TIMES_FOR_CUTS])
-    return np.concatenate(found)
+    batches = (rows for _, _, rows in cursor.walk(reader))
+    found = [np.asarray(rows.times)[rows.places(cursor.plan.seed) < _TIMES_FOR_CUTS] for rows in batches]
+    return np.concatenate([np.empty(0), *found])
 
 
 def cut_times(times: Sequence[np.ndarray], slices: int) -> np.ndarray:

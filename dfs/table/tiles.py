@@ -11,7 +11,7 @@ from dfs.sources import Reader
 from dfs.table.dataset import Dataset, Subset
 from dfs.table.numbers import Kind, kept_apart, to_matrix, to_numeric
 from dfs.table.probes import Probes
-from dfs.table.rows import ROLE_BATCH_ROWS, RowCursor, Rows
+from dfs.table.rows import RowCursor, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +36,19 @@ class Tile:
         apart = None if self.apart is None else self.apart[chosen]
         return Tile(columns, self.categorical[chosen], self.values[chosen], self.rows, apart)
 
+    def thinned(self) -> "Tile":
+        if self.rows.thinning is None:
+            return self
+        return Tile(
+            self.columns, self.categorical, self.values.take(self.rows.thinning, axis=1), self.rows.thinned
+        )
+
     def taken(self, chosen: np.ndarray, repeats: np.ndarray | None = None) -> "Tile":
         """Some rows, each counted `repeats` times. They no longer know their places in the table."""
         weights = None if self.rows.weights is None else self.rows.weights[chosen]
         if repeats is not None and (repeats != 1).any():
             weights = repeats.astype(np.float64) * (1.0 if weights is None else weights)
-        rows = replace(self.rows, target=self.rows.target[chosen], weights=weights, groups=None, periods=None)
+        rows = replace(self.rows, target=self.rows.target[chosen], weights=weights, groups=None, times=None)
         return replace(self, values=self.values.take(chosen, axis=1), rows=rows)
 
 
@@ -96,33 +103,54 @@ def stream_tiles(
 
 @dataclass(frozen=True, eq=False)
 class AllRows:
+    """The rows that a column pass sees: every one in use, or the thinned sample."""
+
     rows: Rows
-    used: np.ndarray | None
-    """Of the rows that pass the filter."""
+    read: int
+    """How many rows pass the filter."""
+    chosen: np.ndarray | None
+    """Which of those these are. None if all."""
+
+    def __sizeof__(self) -> int:
+        return 24 * len(self.rows)
 
 
-def read_rows(reader: Reader, cursor: RowCursor) -> list[AllRows]:
-    return [
-        AllRows(rows, np.ones(len(rows), bool) if used is None else used)
-        for _, used, rows in cursor.walk(reader)
-    ]
+def read_rows(reader: Reader, cursor: RowCursor, thinned: bool) -> list[AllRows]:
+    parts = []
+    for batch, used, rows in cursor.walk(reader):
+        chosen = None if used is None else np.flatnonzero(used)
+        if thinned and rows.thinning is not None:
+            chosen = rows.thinning if chosen is None else chosen[rows.thinning]
+        parts.append(AllRows(rows.thinned if thinned else rows, len(batch), chosen))
+    return parts
 
 
 def join_rows(pieces: Sequence[list[AllRows]]) -> AllRows:
     parts = [part for piece in pieces for part in piece]
-    used = np.concatenate([part.used for part in parts])
-    return AllRows(Rows.join([part.rows for part in parts]), None if used.all() else used)
+    starts, chosen = np.cumsum([0, *(part.read for part in parts)]), None
+    if any(part.chosen is not None for part in parts):
+        own = (np.arange(part.read) if part.chosen is None else part.chosen for part in parts)
+        chosen = np.concatenate([start + each for start, each in zip(starts, own, strict=False)])
+    return AllRows(Rows.join([part.rows for part in parts]), int(starts[-1]), chosen)
 
 
 def read_whole(readers: Sequence[Reader], all_rows: AllRows, block: Block, probes: Probes | None) -> Tile:
-    """Every row of a block's columns."""
+    """A block's columns, for all these rows."""
     values, apart = np.empty((0, len(all_rows.rows))), None
     if block.names:
-        batches = (batch for reader in readers for batch in reader.read(block.names, ROLE_BATCH_ROWS))
-        table = pa.concat_tables(map(to_numeric, batches))
-        if len(table) != len(all_rows.rows if all_rows.used is None else all_rows.used):
-            raise InputError("The data changed while it was being read. Run again once it has been written.")
-        table = table if all_rows.used is None else table.filter(all_rows.used)
+        table = pa.concat_tables(_chosen_batches(readers, all_rows, block.names))
         values = to_matrix(table)
         apart = kept_apart(table, values, block.may_round)
     return block.tile(values, all_rows.rows, probes, apart)
+
+
+def _chosen_batches(readers: Sequence[Reader], all_rows: AllRows, names: Sequence[str]) -> Iterator[pa.Table]:
+    start, chosen = 0, all_rows.chosen
+    # No batch is much larger than the tile that was planned for.
+    for batch in (batch for reader in readers for batch in reader.read(names, max(len(all_rows.rows), 1024))):
+        start, first = start + len(batch), start
+        if chosen is not None:
+            batch = batch.take(chosen[slice(*np.searchsorted(chosen, [first, start]))] - first)
+        yield to_numeric(batch)
+    if start != all_rows.read:
+        raise InputError("The data changed while it was being read. Run again once it has been written.")

@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+import dfs
 from dfs.errors import InputError
 from dfs.sources import csv, open_source
 from tests.sources.helpers import read, scores, signal_table, values, write
@@ -99,15 +100,21 @@ def test_numbers_never_turn_into_text_silently(tmp_path, any_engine, monkeypatch
     cells = [*(f"{n}.50" for n in range(100)), odd]
     source = open_source(saved(tmp_path, "x,y\n" + "".join(f"{cell},1\n" for cell in cells)), any_engine)
     assert values(source, any_engine)["x"] == cells
-    (note,) = source.notes
-    assert (note.code, note.columns) == ("numbers_as_text", ("x",))
-    assert repr(odd) in note.message
+    assert repr(odd) in source.doubts["x"]
+
+
+def test_spoilt_numbers_are_refused_until_named(tmp_path):
+    path = saved(tmp_path, "x,z,y\n" + "".join(f"{n or '#DIV/0!'},{n % 7},{n % 2}\n" for n in range(50)))
+    for target in ("y", "x"):
+        with pytest.raises(InputError, match="'x' looks like numbers.*#DIV/0!"):
+            dfs.rank(path, target)
+    assert dfs.rank(path, "y", exclude="x").run["columns"] == 1
+    assert dfs.rank(path, "y", categorical="x").run["columns"] == 2
 
 
 @pytest.mark.parametrize("cell", ["01/02/2024", "15 Jan 2024", "1.5 kg", "(87.25)", "€5", "１２．５"])
-def test_a_column_of_decorated_numbers_or_doubtful_dates_is_noted(tmp_path, engine, cell):
-    (note,) = open_source(saved(tmp_path, f"x,word,code\n{cell},abc,A12\n"), engine).notes
-    assert note.columns == ("x",)
+def test_a_column_of_decorated_numbers_or_doubtful_dates_is_doubted(tmp_path, engine, cell):
+    assert list(open_source(saved(tmp_path, f"x,word,code\n{cell},abc,A12\n"), engine).doubts) == ["x"]
 
 
 def test_a_large_file_is_shared_out_and_parsed_once(tmp_path, engine, monkeypatch):

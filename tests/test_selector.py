@@ -1,0 +1,101 @@
+import pickle
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import dfs
+from tests.helpers import planted
+
+
+@pytest.fixture
+def table():
+    frame = planted(400, 6, classes=2)
+    return frame[["x5", "x2", "x4", "x0", "x3", "x1"]], frame.y
+
+
+def exemptions(selector):
+    reason = "Copies of a row fall into different folds, where a weighted row falls into one."
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, reason) if selector.method == "permutation" else {}
+
+
+@parametrize_with_checks(
+    [
+        dfs.FeatureSelector(),
+        dfs.FeatureSelector("f_test", k=1),
+        dfs.FeatureSelector("mrmr", k=2),
+        dfs.FeatureSelector("pca:components=2", k=1),
+    ],
+    expected_failed_checks=exemptions,
+)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: X,
+        lambda X: X.to_numpy(),
+        lambda X: X.set_axis(range(6), axis=1),
+        lambda X: sparse.csr_matrix(X.to_numpy()),
+        pl.from_pandas,
+        lambda X: dd.from_pandas(X, npartitions=3),
+        lambda X: da.from_array(X.to_numpy(), chunks=(150, 6)),
+    ],
+    ids=["pandas", "numpy", "integer names", "sparse", "polars", "dask frame", "dask array"],
+)
+def test_every_kind_of_input_gives_the_same_columns(table, convert):
+    X, y = table
+    selector = dfs.FeatureSelector().fit(convert(X), y)
+    assert selector.get_support(indices=True).tolist() == [1, 3, 5]
+    assert selector.transform(convert(X)).shape[1] == 3
+
+
+def test_x_and_y_are_matched_by_position(table):
+    X, y = table
+    selector = dfs.FeatureSelector("pearson", k=2).fit(X, y.set_axis(y.index[::-1]))
+    assert selector.get_feature_names_out().tolist() == ["x0", "x1"]
+
+
+def test_a_dask_frame_stays_lazy(table):
+    X, y = table
+    selector = dfs.FeatureSelector("pearson", k=2).fit(X, y)
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("computed")):
+        narrow = selector.transform(dd.from_pandas(X, npartitions=3))
+    pd.testing.assert_frame_equal(narrow.compute(), X[["x0", "x1"]])
+
+
+def test_text_and_missing_values_keep_their_types_in_pandas_output(table):
+    X, y = table
+    X = X.assign(x0=np.where(X.x0 > 0, "high", "low"), x1=X.x1.mask(X.x5 > 1))
+    selector = dfs.FeatureSelector("mutual_info", k=2).set_output(transform="pandas")
+    pd.testing.assert_frame_equal(selector.fit_transform(X, y), X[["x0", "x1"]])
+
+
+def test_sample_weights_decide():
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    first_half = np.arange(400) < 200
+    y = np.where(first_half, X[:, 0], X[:, 1])
+    for weights, expected in ((first_half, [0]), (~first_half, [1])):
+        selector = dfs.FeatureSelector("spearman", k=1).fit(X, y, sample_weight=0.01 + weights)
+        assert selector.get_support(indices=True).tolist() == expected
+
+
+def test_it_is_tuned_in_a_pipeline_and_pickles(table):
+    pipeline = Pipeline([("select", dfs.FeatureSelector("mrmr")), ("model", LogisticRegression())])
+    search = GridSearchCV(pipeline, {"select__k": [1, 3]}, cv=3).fit(*table)
+    restored = pickle.loads(pickle.dumps(search))
+    assert restored.best_params_ == {"select__k": 3}
+    assert restored.score(*table) == search.score(*table) > 0.85
+    assert restored.best_estimator_["select"].selection_.features[0] == "x0"
