@@ -5,8 +5,9 @@ from typing import Any
 
 from dfs.engine import connect
 from dfs.errors import InputError, listing
-from dfs.results import Result, Selection, load
-from dfs.sources import open_source, write_columns
+from dfs.results import Result, RunFolder, Selection, load
+from dfs.results.folder import FILES
+from dfs.sources import open_source, overlaps, redact, write_columns
 from dfs.table.roles import as_list
 
 
@@ -34,6 +35,10 @@ def apply(
         raise InputError(
             f"This run failed on {listing(failed)}, so it is not applied. Mend the cause and select again."
         )
+    if not isinstance(run, Result) and _replaces_run(output, RunFolder(run, storage_options)):
+        raise InputError(
+            f"The output {redact(output)} would replace the run's own files. Choose another path."
+        )
     with connect(**placement) as engine:
         source = open_source(data, engine, as_list(where), storage_options)
         place = {name: at for at, name in enumerate(source.schema.names)}
@@ -42,3 +47,7 @@ def apply(
             dict.fromkeys([*selection.run["selected"], *roles]), key=lambda name: place.get(name, -1)
         )
         return write_columns(source, columns, output, engine, overwrite, storage_options)
+
+
+def _replaces_run(output: Any, folder: RunFolder) -> bool:
+    return overlaps([f"{folder.name}/{name}" for name in FILES], output)

@@ -4,7 +4,7 @@ import math
 import os
 import platform
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from dfs.api.options import PLACEMENT, Options
 from dfs.methods import Method
+from dfs.notes import Note
 from dfs.scans.requests import digest
 from dfs.sources import redact
 from dfs.sources.storage import as_text, is_path, locate
@@ -21,6 +22,7 @@ from dfs.version import __version__
 
 _LIBRARIES = ("dask", "distributed", "numpy", "pyarrow", "pandas", "numba", "scipy", "sklearn", "lightgbm")
 _LOCATIONS = ("data", "holdout")
+_PATTERNS = ("features", "exclude", "always_keep", "categorical", "together")
 
 
 def describe_settings(table: Table, options: Options, own: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
@@ -72,13 +74,14 @@ def run_key(
     fingerprints = [each.source.fingerprint for each in (dataset, holdout) if each is not None]
     if None in fingerprints:
         return None
-    columns = dataset.columns  # What patterns and @FILE lists came to.
-    chosen = (columns.names, columns.categorical, columns.named, columns.always_kept, columns.leaders)
+    # Paths, patterns and @FILE lists count for what they came to, not for how they were written.
+    as_written = sorted(
+        (name, value) for name, value in settings.items() if name not in _LOCATIONS + _PATTERNS
+    )
+    columns = dataset.columns
+    marks = (columns.categorical, columns.named, columns.always_kept, columns.leaders)
     return digest(
-        command,
-        sorted((name, value) for name, value in settings.items() if name not in _LOCATIONS),
-        fingerprints,
-        *chosen,
+        command, as_written, fingerprints, columns.names, list(columns.sets), columns.auto_sets, *marks
     )
 
 
@@ -102,6 +105,11 @@ def describe_input(table: Table, dataset: Dataset, holdout: Any) -> dict[str, An
         **({"labels": source.labels} if source.labels else {}),
         **source.details,
     }
+
+
+def describe_notes(notes: Iterable[Note]) -> list[dict[str, Any]]:
+    distinct = dict.fromkeys(notes)
+    return [{"code": note.code, "columns": list(note.columns), "message": note.message} for note in distinct]
 
 
 def versions() -> dict[str, str]:

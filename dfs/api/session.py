@@ -1,15 +1,18 @@
 """What every command does around its own work: open the table, guard the folder, record the run."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
+from dfs.api.changes import Previous
 from dfs.api.options import Options
-from dfs.api.provenance import describe_input, describe_settings, plain, run_key, versions
-from dfs.engine import connect
+from dfs.api.planning import Plan, plan_run
+from dfs.api.provenance import describe_input, describe_notes, describe_settings, plain, run_key, versions
+from dfs.engine import Checkpoints, Engine, connect
 from dfs.notes import Note
 from dfs.refits import Fitting
 from dfs.results import RunFolder
@@ -40,46 +43,106 @@ Work = Callable[[Dataset, Fitting], Awaitable[Findings]]
 
 
 def execute(command: str, table: Table, options: Options, own_settings: Mapping[str, Any], work: Work) -> Any:
-    """Run `work` and return its result, unless the folder holds that very run already."""
-    started = time.perf_counter()
-    folder = None if options.out is None else RunFolder(options.out, table.storage_options)
-    if folder is not None:
-        folder.protect(table.data, options.holdout)
-    settings, repeatable = describe_settings(table, options, own_settings)
+    """Run `work` and return its result, unless the folder holds that very run or only a plan is wanted."""
+    session = _Session(command, table, options, own_settings)
     with connect(options.cluster, options.workers, options.memory, options.wait, options.progress) as engine:
+        dataset, holdout = session.open(engine)
+        if options.dry_run:
+            return session.plan(dataset, holdout)
+        if session.folder is not None and session.is_done():
+            engine.log(f"{session.folder.name} already holds this run.")
+            return session.reopen(session.folder)
+        session.plan(dataset, holdout)  # For its refusals, which must not come after hours of work.
+        record = session.perform(work, dataset, holdout)
+    return session.publish(record)
+
+
+class _Session:
+    def __init__(self, command: str, table: Table, options: Options, own_settings: Mapping[str, Any]) -> None:
+        self.started = time.perf_counter()
+        self.command, self.table, self.options, self.own_settings = command, table, options, own_settings
+        self.settings, self.repeatable = describe_settings(table, options, own_settings)
+        self.key: str | None = None
+        self.folder = None if options.out is None else RunFolder(options.out, table.storage_options)
+        self._protect(table.data, options.holdout)
+        self.previous = None
+        if options.previous is not None:
+            if command != "select":
+                options.refuse(["previous"], f"{command} selects nothing. Use select")
+            self.previous = Previous.find(RunFolder(options.previous, table.storage_options), self.folder)
+
+    def open(self, engine: Engine) -> tuple[Dataset, Dataset | None]:
+        table, options = self.table, self.options
         dataset = open_dataset(table, *open_table_source(table, engine), engine, options.seed)
         holdout = None if options.holdout is None else open_holdout(options.holdout, table, dataset)
-        key = run_key(command, settings, dataset, holdout) if repeatable else None
-        if folder is not None and folder.holds(key, options.overwrite):
-            engine.log(f"{folder.name} already holds this run.")
-            return from_record(folder.read())
-        if folder is not None and key is not None:
-            engine.checkpoints = folder.checkpoints(f"{key}-{__version__}")
-        engine.log(
-            f"{dataset.rows:,} rows, {len(dataset.columns):,} candidate columns, {dataset.task or 'no target'}"
-        )
-        opened = time.perf_counter()
-        if dataset.columns.auto_sets:
-            dataset = drive(engine, with_auto_sets(dataset))
-        findings = drive(engine, work(dataset, replace(options.fitting(), holdout=holdout)))
+        # Links and table logs lead to files beyond the paths that were given.
+        self._protect(*(each.source.locations for each in (dataset, holdout) if each is not None))
+        self.key = run_key(self.command, self.settings, dataset, holdout) if self.repeatable else None
+        return dataset, holdout
+
+    def is_done(self) -> bool:
+        """Raises if the folder holds something else that the run would destroy."""
+        return self.folder is not None and self.folder.holds(self.key, self.options.overwrite)
+
+    def plan(self, dataset: Dataset, holdout: Dataset | None) -> Plan:
+        done, cluster = self.is_done(), dataset.engine.describe()
+        plan = plan_run(self.command, dataset, holdout, self.options, self.own_settings, cluster)
+        return replace(plan, done=done)
+
+    def perform(self, work: Work, dataset: Dataset, holdout: Dataset | None) -> Record:
+        engine, opened = dataset.engine, time.perf_counter()
+        shape = f"{dataset.rows:,} rows, {len(dataset.columns):,} candidate columns"
+        engine.log(f"{shape}, {dataset.task or 'no target'}")
+        with self._checkpoints() as engine.checkpoints:
+            if dataset.columns.auto_sets:
+                dataset = drive(engine, with_auto_sets(dataset))
+            findings = drive(engine, work(dataset, replace(self.options.fitting(), holdout=holdout)))
         findings.notes = [*dataset.notes, *(holdout.notes if holdout else []), *findings.notes]
-        run = _describe_run(command, dataset, findings, options) | {
-            "settings": settings,
-            "key": key,
-            "input": describe_input(table, dataset, options.holdout),
+        run = _describe_run(self.command, dataset, findings) | {
+            "settings": self.settings,
+            "key": self.key,
+            "input": describe_input(self.table, dataset, self.options.holdout),
             "cluster": engine.describe(),
             "versions": versions(),
-            "timings": {"opening": opened - started, "total": time.perf_counter() - started},
+            "timings": {"opening": opened - self.started, "total": time.perf_counter() - self.started},
         }
-    result = from_record(Record(plain(run), findings.ranking, findings.curve, findings.tables))
-    if folder is not None:
-        folder.holds(key, options.overwrite)  # Another run may have finished there meanwhile.
-        folder.write(result.record, result.to_html())
-    return result
+        return Record(self._judged(plain(run)), findings.ranking, findings.curve, findings.tables)
+
+    def publish(self, record: Record) -> Any:
+        result = from_record(record)
+        # Another run may have finished there meanwhile.
+        if self.folder is not None and not self.is_done():
+            self.folder.write(record, result.to_html())
+        return result
+
+    def reopen(self, folder: RunFolder) -> Any:
+        """The finished run, untouched unless it is now compared with another `--previous`."""
+        record = folder.read()
+        if self.previous is None or not self.previous.is_news_to(record.run, folder):
+            return from_record(record)
+        result = from_record(replace(record, run=self._judged(record.run)))
+        folder.write_report(result.to_html(), result.run)
+        return result
+
+    def _protect(self, *inputs: Any) -> None:
+        if self.folder is not None:
+            self.folder.protect(*inputs)
+
+    def _checkpoints(self) -> AbstractContextManager[Checkpoints | None]:
+        if self.folder is None or self.key is None:
+            return nullcontext()
+        return self.folder.checkpoints(f"{self.key}-{__version__}")
+
+    def _judged(self, run: dict[str, Any]) -> dict[str, Any]:
+        """With what changed since `--previous`, and the codes of the notes that make it unfit to ship."""
+        run = run if self.previous is None else self.previous.compared(run)
+        fatal = {"nothing_selected", *as_list(self.options.fail_on)}
+        return run | {
+            "failed": list(dict.fromkeys(note["code"] for note in run["notes"] if note["code"] in fatal))
+        }
 
 
-def _describe_run(command: str, dataset: Dataset, findings: Findings, options: Options) -> dict[str, Any]:
-    notes = list(dict.fromkeys(findings.notes))
+def _describe_run(command: str, dataset: Dataset, findings: Findings) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "command": command,
@@ -89,13 +152,7 @@ def _describe_run(command: str, dataset: Dataset, findings: Findings, options: O
         "rows": dataset.rows,
         "columns": len(dataset.columns),
         **findings.facts,
-        "notes": [{"code": note.code, "columns": note.columns, "message": note.message} for note in notes],
-        "failed": _failures(notes, options),
+        "notes": describe_notes(findings.notes),
+        "failed": [],
         "tables": ["ranking", *(["curve"] if findings.curve is not None else []), *findings.tables],
     }
-
-
-def _failures(notes: Sequence[Note], options: Options) -> list[str]:
-    """The codes of the notes that make this run unfit to ship."""
-    fatal = {"nothing_selected", *as_list(options.fail_on)}
-    return list(dict.fromkeys(note.code for note in notes if note.code in fatal))

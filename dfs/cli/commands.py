@@ -1,6 +1,8 @@
 """The commands."""
 
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -8,10 +10,11 @@ import click
 import dfs
 from dfs.cli import options
 from dfs.cli.options import Command, section
+from dfs.cli.run import run as run_job
 from dfs.cli.submit import submit
 from dfs.errors import ClusterError, InputError
 
-BAD_INPUT, UNFIT_RESULT, INTERRUPTED = 2, 3, 130
+FAILURE, BAD_INPUT, UNFIT_RESULT, INTERRUPTED = 1, 2, 3, 130
 _METHODS = (
     "spearman, pearson, f_test, chi2, mutual_info, mrmr, pca, ols, "
     "model_importance, permutation, drop_column or shap"
@@ -29,7 +32,7 @@ class _Main(click.Group):
             return super().invoke(context)
         except (InputError, ClusterError) as error:
             click.echo(f"Error: {error}", err=True)
-            context.exit(BAD_INPUT if isinstance(error, InputError) else 1)
+            context.exit(BAD_INPUT if isinstance(error, InputError) else FAILURE)
         except KeyboardInterrupt:
             click.echo("Stopped.", err=True)
             context.exit(INTERRUPTED)
@@ -45,6 +48,8 @@ def main() -> None:
     Then: dfs select lake/train --target y --out run
 
     DATA is a Parquet file, folder, glob or URL, a Delta or Iceberg table, a CSV file, or example:NAME.
+
+    Exit codes: 0 done, 2 bad input, 3 nothing selected or --fail-on met, 1 any other failure.
     """
 
 
@@ -58,6 +63,7 @@ def main() -> None:
 @options.uncertainty
 @options.cluster
 @options.output
+@section("Output", options.PREVIOUS)
 def select(method: tuple[str, ...], **given: Any) -> None:
     """Choose the columns to keep.
 
@@ -149,6 +155,7 @@ def report(run: str, storage_options: dict[str, Any] | None) -> None:
     click.echo(f"{folder.name}/report.html")
 
 
+main.add_command(run_job)
 main.add_command(submit)
 
 
@@ -156,14 +163,24 @@ def _run(command: Callable[..., Any], as_json: bool, quiet: bool, **given: Any) 
     from dfs.engine import stop_on_sigterm
     from dfs.results.folder import to_json
 
-    with stop_on_sigterm():
-        result = command(**given, progress=not quiet)
-    failed = result.run["failed"]
-    for note in result.notes:
-        if note.code in failed or not quiet:
-            click.echo(
-                f"{'Failed' if note.code in failed else 'Note'} [{note.code}]: {note.message}", err=True
-            )
+    # An estimator that prints must not get into the result.
+    with stop_on_sigterm(), redirect_stdout(sys.stderr):
+        result = command(
+            **{name: each for name, each in given.items() if each is not None}, progress=not quiet
+        )
+    if given["dry_run"]:
+        click.echo(to_json(result.to_dict()).rstrip() if as_json else result)
+        return
+    _tell(result.run, quiet)
     click.echo(to_json(result.run).rstrip() if as_json else result)
-    if failed:
+    if result.run["failed"]:
         raise click.exceptions.Exit(UNFIT_RESULT)
+
+
+def _tell(run: dict[str, Any], quiet: bool) -> None:
+    """Notes, on standard error. Those that fail the run are shown even under --quiet."""
+    for note in run["notes"]:
+        if (fatal := note["code"] in run["failed"]) or not quiet:
+            click.echo(f"{'Failed' if fatal else 'Note'} [{note['code']}]: {note['message']}", err=True)
+    if not quiet and (changes := run.get("changes")) and not changes["entered"] + changes["left"]:
+        click.echo(f"No column entered or left since {changes['previous']}.", err=True)

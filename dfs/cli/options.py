@@ -21,11 +21,11 @@ class Command(click.Command):
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(context):
-            if line := parameter.get_help_record(context):
+            if isinstance(parameter, click.Option) and (line := parameter.get_help_record(context)):
                 sections.setdefault(getattr(parameter, "section", "Options"), []).append(line)
         for title, lines in sections.items():
             with formatter.section(title):
-                formatter.write_dl(lines)
+                formatter.write_dl(lines, col_max=34)
 
 
 def section(
@@ -107,7 +107,7 @@ columns = section(
 rows = section(
     "Rows",
     ("--target", "COL", "The column to predict."),
-    ("--task", "regression|classification", "[default: from the target's values]"),
+    ("--task", "regression|classification", "What the target is. [default: from its values]"),
     WHERE,
     ("--weight", "COL", "Row weights."),
     ("--group", "COL", "Rows that belong together, such as a customer's, and are never split."),
@@ -127,26 +127,35 @@ models = section(
 uncertainty = section(
     "Uncertainty",
     ("--intervals", None, "Add confidence intervals for scores and ranks."),
-    ("--resample", "subsample|bootstrap", "[default: subsample]"),
+    ("--resample", "subsample|bootstrap", "How replicates are drawn. [default: subsample]"),
     ("--replicates", "N", "How many resamples.", WHOLE),
-    ("--level", "L", "[default: 0.95]", REAL),
+    ("--level", "L", "The confidence level. [default: 0.95]", REAL),
 )
 cluster = section(
     "Where it runs",
-    ("--cluster", "threads|local|ADDRESS|FILE", "[default: threads]"),
+    (
+        "--cluster",
+        "threads|local|ADDRESS|FILE",
+        "Where tasks run. [default: DASK_SCHEDULER_ADDRESS, or threads]",
+    ),
     ("--workers", "N", "How many to start, or to wait for.", WHOLE),
     ("--memory", "SIZE", "Per worker, as in 4GB."),
     ("--wait", "SECONDS", "How long a cluster may be without workers. [default: 600]", REAL),
     STORAGE,
 )
+OUT = ("--out", "DIR", "Write a run folder. The same command resumes there, or is already done.")
+OVERWRITE = ("--overwrite", None, "Replace the run that --out holds.")
+JSON = ("--json as_json", None, "Print run.json instead of a table.")
 QUIET = ("--quiet", None, "Show no progress and no notes.")
+DRY_RUN = ("--dry-run", None, "Print the plan and stop: rows, bytes, passes, fits and memory.")
+PREVIOUS = ("--previous", "DIR", "Report what entered and left since this run, or the last in this folder.")
 output = section(
     "Output",
-    ("--out", "DIR", "Write a run folder. The same command resumes there."),
-    ("--overwrite", None, "Replace a run of other input or settings."),
-    ("--fail-on", "CODE", "Exit with 3 on this note, such as possible_leak.", MANY),
-    ("--seed", "N", "[default: 0]", WHOLE | {"default": 0}),
-    ("--json as_json", None, "Print run.json instead of a table."),
+    OUT,
+    OVERWRITE,
+    ("--fail-on", "CODE", "Exit with 3 on this note, such as possible_leak. Repeatable.", MANY),
+    ("--seed", "N", "Of samples, folds and models. [default: 0]", WHOLE | {"default": 0}),
+    JSON,
     QUIET,
-    ("--dry-run", None, "Print the plan and stop: rows, bytes, passes, fits and memory."),
+    DRY_RUN,
 )

@@ -2,9 +2,12 @@
 
 import io
 import json
+import os
 import shutil
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -17,8 +20,10 @@ from dfs.sources.storage import locate
 
 RUN, REPORT = "run.json", "report.html"
 TABLES = ("ranking", "curve", "eigenvalues", "loadings", "redundancy")
-_FILES = (RUN, REPORT, *(f"{name}.parquet" for name in TABLES))
+FILES = (RUN, REPORT, *(f"{name}.parquet" for name in TABLES))
 _WORK = "_unfinished"
+_STAGE = f"{_WORK}/files"
+_OTHER_OUT = "Choose another --out, or replace it with --overwrite."
 
 
 class RunFolder:
@@ -29,10 +34,11 @@ class RunFolder:
         self.files, self.name = self.storage.fs, self.storage.url(self.path)
 
     def finished_run(self) -> dict[str, Any] | None:
+        """The content of `run.json`, if there is one."""
         with self.storage.explaining("read", self._at(RUN), "Restore it, or remove it and run again."):
-            if not self.files.isfile(self._at(RUN)):
+            if not self._has(RUN):
                 return None
-            run = json.loads(self.files.cat_file(self._at(RUN)))
+            run = json.loads(self._content(RUN))
         if not isinstance(run, dict) or not {"format", "command", "settings"} <= run.keys():
             raise InputError(f"{self.name}/{RUN} was not written by dfs. Choose another folder.")
         if run["format"] != FORMAT:
@@ -43,57 +49,56 @@ class RunFolder:
 
     def read(self) -> Record:
         run = self.finished_run()
+        if run is None and self._has(_WORK):
+            raise InputError(f"{self.name} holds an unfinished run. Repeat its command to finish it.")
         if run is None:
-            state = (
-                "an unfinished run. Repeat its command to finish it"
-                if self._has(_WORK)
-                else f"no {RUN}. Give the folder that --out named"
-            )
-            raise InputError(f"{self.name} holds {state}.")
-        tables = {}
-        for name in run["tables"]:
-            with self.storage.explaining("read", self._at(f"{name}.parquet"), "Run again with --overwrite."):
-                tables[name] = pd.read_parquet(io.BytesIO(self.files.cat_file(self._at(f"{name}.parquet"))))
+            raise InputError(f"{self.name} holds no {RUN}. Give the folder that --out named.")
+        tables = {name: self._table(f"{name}.parquet") for name in run["tables"]}
         return Record(run, tables.pop("ranking"), tables.pop("curve", None), tables)
+
+    def subfolders(self) -> list["RunFolder"]:
+        """By name."""
+        with self.storage.explaining("list", self.path):
+            try:
+                entries = self.files.ls(self.path, detail=True)
+            except FileNotFoundError:
+                return []
+        paths = sorted(each["name"].rstrip("/") for each in entries if each["type"] == "directory")
+        return [RunFolder(self._address(path), self.storage.options) for path in paths if path != self.path]
 
     def protect(self, *inputs: Any) -> None:
         """Refuse a folder where a run's files would replace an input or be read as part of one."""
         for data in inputs:
-            if any(overlaps(data, self.storage.url(self._at(name))) for name in _FILES):
+            if any(overlaps(data, self.storage.url(self._at(name))) for name in (*FILES, _WORK)):
                 raise InputError(
                     f"--out {self.name} would put the run's files among the input's. Choose a folder outside it."
                 )
 
     def holds(self, key: str | None, overwrite: bool) -> bool:
-        """Whether the run with this key is already done. Raises if writing it would destroy anything else."""
+        """Whether the run with this key is already done. Raises if it is not, and cannot safely be written."""
         with self.storage.explaining("use", self.path):
-            if self.files.isfile(self.path):
-                raise InputError(f"--out {self.name} is a file. Give a folder.")
-            if overwrite:
-                return False
-            if (run := self.finished_run()) is not None:
-                if key is not None and run.get("key") == key:
-                    return True
-                why = (
-                    "a run of other input or settings"
-                    if key
-                    else "a run, and one from Python objects cannot be matched to it"
-                )
+            run = None if overwrite else self.finished_run()
+            if run is not None and key is not None and run.get("key") == key:
+                return True
+            if run is not None and key is not None:
+                raise InputError(f"{self.name} already holds a run of other input or settings. {_OTHER_OUT}")
+            if run is not None:
                 raise InputError(
-                    f"{self.name} already holds {why}. Choose another --out, or replace it with --overwrite."
+                    f"{self.name} already holds a run, and one from Python objects cannot be matched to it. "
+                    f"{_OTHER_OUT}"
                 )
-            if not self._has(f"{_WORK}/files") and (taken := [name for name in _FILES if self._has(name)]):
-                raise InputError(
-                    f"{self.name} already holds {taken[0]}. Choose another --out, or replace it with --overwrite."
-                )
+            # Files beside a stage are those of a run that was stopped while moving them into place.
+            if not (overwrite or self._has(_STAGE)) and (taken := next(filter(self._has, FILES), None)):
+                raise InputError(f"{self.name} already holds {taken}. {_OTHER_OUT}")
+            self._require_writable()
         return False
 
-    def checkpoints(self, key: str) -> Checkpoints:
-        with self.storage.explaining("write to", self.path, "Choose another --out."):
-            self.files.makedirs(self._at(_WORK), exist_ok=True)  # Fails now rather than after the work.
-        return Checkpoints(
-            f"{self.storage.protocol}://{self._at(f'{_WORK}/{key}')}", dict(self.storage.options)
-        )
+    @contextmanager
+    def checkpoints(self, key: str) -> Iterator[Checkpoints]:
+        """Where the run keeps finished work. One that saves none leaves no trace."""
+        store = self._at(f"{_WORK}/{key}")
+        with self._without_empty_folders(store):
+            yield Checkpoints(self._address(store), dict(self.storage.options))
 
     def write(self, record: Record, report: str) -> None:
         """An earlier run stays whole until every new file has been written beside it."""
@@ -103,40 +108,104 @@ class RunFolder:
             for name, table in tables.items()
             if table is not None
         }
-        contents |= {REPORT: report.encode(), RUN: to_json(record.run).encode()}
-        with self.storage.explaining("write to", self.path, "Make room there, or choose another --out."):
-            self._stage(contents)
-            for name in filter(self._has, _FILES):
+        contents |= {REPORT: _encoded(report), RUN: _encoded(to_json(record.run))}
+        with self._staged(contents):
+            for name in filter(self._has, FILES):
                 self.files.rm_file(self._at(name))
-            for name in contents:
-                self.files.mv(self._at(f"{_WORK}/files/{name}"), self._at(name))
+        with self.storage.explaining("tidy", self.path):
             self._remove(_WORK)
 
-    def write_report(self, report: str) -> None:
-        with self.storage.explaining("write to", self.path, "Make room there."):
-            self.files.pipe_file(self._at(REPORT), report.encode())
+    def write_report(self, report: str, run: Mapping[str, Any] | None = None) -> None:
+        """Replace the report of a finished run and, if given, its `run.json`."""
+        with self._staged({REPORT: _encoded(report)} | ({RUN: _encoded(to_json(run))} if run else {})):
+            pass
 
-    def _stage(self, contents: Mapping[str, bytes]) -> None:
+    @contextmanager
+    def _staged(self, contents: Mapping[str, bytes]) -> Iterator[None]:
+        """Write the files aside, let the caller clear their way, then move them into place in order."""
+        with (
+            self.storage.explaining("write to", self.path, "Make room there, or choose another --out."),
+            self._without_empty_folders(self._at(_STAGE)),
+        ):
+            try:
+                for name, content in contents.items():
+                    self.storage.retry(self.files.pipe_file, self._at(f"{_STAGE}/{name}"), content)
+            except BaseException:
+                self._remove(_STAGE)
+                raise
+            yield
+            for name in contents:
+                self._move(self._at(f"{_STAGE}/{name}"), self._at(name))
+
+    @contextmanager
+    def _without_empty_folders(self, path: str) -> Iterator[None]:
+        """On leaving, remove those of the folders down to `path` that are new and still empty."""
+        folders = [Path(path), *Path(path).parents] if self.storage.is_local else []
+        new = list(takewhile(lambda folder: not folder.exists(), folders))
         try:
-            for name, content in contents.items():
-                self.files.pipe_file(self._at(f"{_WORK}/files/{name}"), content)
-        except OSError:
-            self._remove(f"{_WORK}/files")
-            raise
+            yield
+        finally:
+            for folder in new:
+                with suppress(OSError):
+                    folder.rmdir()
+
+    def _require_writable(self) -> None:
+        """Fail now rather than after the work, as far as that can be known without writing."""
+        if not self.storage.is_local:
+            if self.files.isfile(self.path):
+                raise InputError(f"--out {self.name} is a file. Give a folder.")
+            if bucket := self.path.partition("/")[0]:
+                with suppress(PermissionError):  # Access often starts below the bucket.
+                    self.files.info(bucket)  # Drivers would create one that is misspelt.
+            return
+        nearest = next(each for each in (Path(self.path), *Path(self.path).parents) if each.exists())
+        if not nearest.is_dir():
+            raise InputError(f"--out {self.name} cannot be a folder: {nearest} is a file. Choose another.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise InputError(f"--out {self.name}: {nearest} is not writable. Choose another folder.")
+
+    def _move(self, source: str, target: str) -> None:
+        if self.storage.is_local:
+            Path(source).replace(target)
+        else:  # fsspec's `mv` would read brackets in the path as a pattern.
+            self.storage.retry(self.files.cp_file, source, target)
+            self.files.rm_file(source)
 
     def _remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            for path in self.files.find(self._at(name)):
-                self.files.rm_file(path)
             if self.storage.is_local:
                 shutil.rmtree(self._at(name))
+            else:
+                list(self.storage.map(self.files.rm_file, self.files.find(self._at(name))))
+
+    def _table(self, name: str) -> pd.DataFrame:
+        if not self._has(name):
+            raise InputError(f"{self.name} has lost its {name}. Restore it, or run again with --overwrite.")
+        with self.storage.explaining("read", self._at(name), "Restore it, or run again with --overwrite."):
+            return pd.read_parquet(io.BytesIO(self._content(name)))
+
+    def _content(self, name: str) -> bytes:
+        return self.storage.retry(self.files.cat_file, self._at(name))
 
     def _has(self, name: str) -> bool:
-        return self.files.exists(self._at(name))
+        # fsspec's `exists` answers no when a store is out of reach, and that would be leave to overwrite.
+        try:
+            self.storage.retry(self.files.info, self._at(name))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
 
     def _at(self, name: str) -> str:
         return f"{self.path}/{name}"
 
+    def _address(self, path: str) -> str:
+        return f"{self.storage.protocol}://{path}"
+
 
 def to_json(run: Mapping[str, Any]) -> str:
     return json.dumps(run, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _encoded(text: str) -> bytes:
+    # A path that is not UTF-8 holds lone surrogates, which this writes as JSON's own escapes.
+    return text.encode(errors="backslashreplace")
