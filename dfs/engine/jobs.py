@@ -11,7 +11,7 @@ Key = tuple[str, int]
 
 
 class Job:
-    """A call to run on a worker.
+    """A call to run on a worker. It may run more than once, and must leave its arguments unchanged.
 
     An argument that is a `Job` or a `Held`, or a list that holds some, arrives as their values.
     Any other argument is opaque. Pass a large object that many jobs share as an argument of its own,

@@ -40,7 +40,8 @@ def check_command(words):
     job = ROOT / arguments[0].removeprefix("/app/")
     main.commands[name].make_context(name, [str(job), *arguments[1:]])
     variables = {each.split("=")[1] for each in arguments if each.startswith("--set=")}
-    assert variables == set(Template(str(tomllib.loads(job.read_text()))).get_identifiers())
+    content = tomllib.loads(job.read_text())
+    assert variables | set(content.get("variables", ())) == set(Template(str(content)).get_identifiers())
 
 
 @pytest.fixture

@@ -70,9 +70,11 @@ def test_a_failed_step_keeps_what_finished(engine, folder):
     assert Checkpoints(folder).load("first") == 1
 
 
-def test_a_later_job_cannot_change_what_is_saved(engine, folder):
-    engine.checkpoints = Checkpoints(folder)
-    engine.compute([Job(np.ndarray.fill, Job(np.zeros, 5).saved_as("zeros"), 1)], "change")
+def test_a_value_is_saved_as_it_was(folder):
+    store, zeros = Checkpoints(folder), np.zeros(5)
+    with store.saving():
+        store.save("zeros", zeros)
+        zeros.fill(1)
     assert not Checkpoints(folder).load("zeros").any()
 
 
