@@ -28,6 +28,8 @@ class Previous:
                     f"--previous {given.name} is a run of {run['command']}. Give the folder of a selection."
                 )
             return cls(given.name, run["selected"])
+        if given.files.isfile(given.path):
+            raise InputError(f"--previous {given.name} is a file. Give the folder of a selection.")
         folders = given.subfolders()
         if out is not None and posixpath.dirname(out.name) == given.name:
             # A night that is run late is still compared with the one before it.

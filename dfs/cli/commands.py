@@ -110,7 +110,7 @@ def rank(method: tuple[str, ...], **given: Any) -> None:
         options.MANY,
     ),
     ("--sizes", "5,10,20", "How many of each method's best columns to fit.", {"callback": options.sizes}),
-    *options.FITS,
+    *options.fits("r2 or neg_log_loss; neg_brier_score for classes with linear", "5"),
 )
 @options.rows
 @options.columns

@@ -115,20 +115,34 @@ rows = section(
     ("--balance", "weights|downsample", "Make the classes equal."),
 )
 MODEL = ("--model", "NAME[:KEY=VALUE,...]", "boosted, forest, linear or pkg.module.Class. [default: boosted]")
-FITS = (
-    ("--metric", "NAME", "A scikit-learn scorer. [default: r2 or neg_log_loss]"),
-    ("--folds", "N", "Cross-validation folds. [default: 5, or 3 above 20,000 rows]", WHOLE),
-    ("--fit-rows", "N|all", "The most rows in one fit. [default: up to a million]", {"callback": _row_count}),
-    ("--clip/--no-clip", None, "Tame a few extreme targets. [default: clip]", {"default": True}),
-)
+
+
+def fits(metric: str, folds: str) -> tuple[Any, ...]:
+    """The options of model fits, with these defaults in their help."""
+    return (
+        ("--metric", "NAME", f"A scikit-learn scorer. [default: {metric}]"),
+        ("--folds", "N", f"Cross-validation folds. [default: {folds}]", WHOLE),
+        (
+            "--fit-rows",
+            "N|all",
+            "The most rows in one fit. [default: up to a million]",
+            {"callback": _row_count},
+        ),
+        ("--clip/--no-clip", None, "Tame a few extreme targets. [default: clip]", {"default": True}),
+    )
+
+
 models = section(
-    "Models", MODEL, *FITS, ("--holdout", "DATA", "Score on this table, not on a fifth of the rows.")
+    "Models",
+    MODEL,
+    *fits("r2 or neg_log_loss", "5, or 3 above 20,000 rows"),
+    ("--holdout", "DATA", "Score on this table, not on a fifth of the rows."),
 )
 uncertainty = section(
     "Uncertainty",
     ("--intervals", None, "Add confidence intervals for scores and ranks."),
     ("--resample", "subsample|bootstrap", "How replicates are drawn. [default: subsample]"),
-    ("--replicates", "N", "How many resamples.", WHOLE),
+    ("--replicates", "N", "[default: 100; 20 for model methods; 10 for elimination]", WHOLE),
     ("--level", "L", "The confidence level. [default: 0.95]", REAL),
 )
 cluster = section(

@@ -84,7 +84,7 @@ class Selecting:
     async def _eliminate(self, view: View) -> None:
         rehearsal, method = self.rehearsal, self.method.needing(min(len(view), _MOST_PICKS))
         final, rest = Splitter.of(view).set_aside(elsewhere=self.fitting.holdout is not None)
-        splits = [final, *rest.folds(self.fitting.fold_count(view.dataset))]
+        splits = [final, *self.fitting.folds_of(rest, view.dataset)[0]]
         gauge = method.gauge if isinstance(method, ModelMethod) else None
 
         def start_ranking(columns: View) -> Awaitable[Any]:

@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import dfs as library
+from tests.cli.helpers import QUICK, as_json, contents, dfs, refusal
+
+
+def select(out, *more):
+    return ("select", "lake", *QUICK, "--k", 2, "--out", out, *more)
+
+
+def test_columns_that_entered_and_left_are_reported(lake):
+    dfs(*select("old"))
+    result = dfs(*select("new", "--exclude", "x0", "--previous", "old", "--json"))
+    changes = {"previous": str(Path("old").absolute()), "entered": ["x2"], "left": ["x0"]}
+    assert json.loads(result.stdout)["changes"] == changes
+    assert "'x2' entered and 'x0' left" in result.stderr
+
+
+def test_a_change_can_fail_the_job_and_no_change_does_not(lake):
+    dfs(*select("old"))
+    guarded = ("--previous", "old", "--fail-on", "selection_changed")
+    assert "No column entered or left" in dfs(*select("same", *guarded)).stderr
+    dfs(*select("other", "--exclude", "x0", *guarded), exits=3)
+    Path("old").rename("expired")
+    dfs(*select("other", "--exclude", "x0", *guarded), exits=3)
+
+
+def test_the_first_night_has_a_note_and_no_changes(lake):
+    run = as_json(*select("runs/1", "--previous", "runs"))
+    assert ("changes" in run, [note["code"] for note in run["notes"]]) == (False, ["no_previous"])
+    before = contents(Path("runs"))
+    dfs(*select("runs/1", "--previous", "runs"))
+    assert contents(Path("runs")) == before
+
+
+def test_a_folder_of_runs_stands_for_the_last_earlier_one_that_passed(lake):
+    dfs(*select("runs/01"))
+    dfs(*select("runs/02", "--exclude", "x0"))
+    dfs(*select("runs/03", "--features", "x1", "--fail-on", "fewer_than_asked"), exits=3)
+    Path("runs/04/_unfinished").mkdir(parents=True)
+    dfs(*select("runs/09"))
+    assert as_json(*select("runs/05", "--previous", "runs"))["changes"]["previous"].endswith("runs/02")
+
+
+def test_a_finished_run_is_compared_without_being_repeated(lake):
+    dfs(*select("old", "--exclude", "x0"))
+    first, ranking = as_json(*select("new")), contents(Path("new"))["ranking.parquet"]
+    again = as_json(*select("new", "--previous", "old"))
+    assert (again["key"], again["timings"]) == (first["key"], first["timings"])
+    assert library.load("new").run["changes"]["entered"] == ["x0"]
+    assert contents(Path("new"))["ranking.parquet"] == ranking
+
+
+def test_a_run_can_be_compared_with_the_one_it_replaces(lake):
+    dfs(*select("run"))
+    assert as_json(*select("run", "--exclude", "x0", "--previous", "run", "--overwrite"))["changes"][
+        "left"
+    ] == ["x0"]
+
+
+def test_only_selections_can_be_compared(lake):
+    dfs("rank", lake, *QUICK, "--out", "ranked")
+    assert "is a run of rank" in refusal(*select("new", "--previous", "ranked"))
+    assert "is a file" in refusal(*select("new", "--previous", "ranked/run.json"))
+    with pytest.raises(library.InputError, match="--previous has no effect"):
+        library.rank(lake, "y", previous="ranked")
