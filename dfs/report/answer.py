@@ -84,8 +84,12 @@ def _how(rule: dict[str, Any], method: str) -> str:
     )
 
 
+def _drops_columns(scores: dict[str, Any]) -> bool:
+    return scores["columns"]["selected"] < scores["columns"]["all"]
+
+
 def _cost(scores: dict[str, Any]) -> str:
-    if scores["columns"]["all"] == scores["columns"]["selected"]:
+    if not _drops_columns(scores):
         return "Every usable column is kept, so the score is that of the whole table."
     if scores["all"] is None or scores["selected"] is None:
         return "The metric had no value on the rows scored, so the cost of the selection is unknown."
@@ -108,8 +112,8 @@ def _cost(scores: dict[str, Any]) -> str:
 def _check_facts(scores: dict[str, Any]) -> list[Fact]:
     metric, seconds = Metric(scores["metric"]), scores.get("predict_seconds", {})
     others = f"{metric.show(scores['all'])} with all columns, {metric.show(scores['constant'])} with none"
-    facts = [Fact(f"{metric.name} ({metric.direction})", metric.show(scores["selected"]), others)]
-    if seconds.get("all") and seconds.get("selected"):
+    facts = [Fact(metric.label, metric.show(scores["selected"]), others)]
+    if _drops_columns(scores) and seconds.get("all") and seconds.get("selected"):
         ratio = seconds["all"] / seconds["selected"]
         faster = f", {number(ratio, 2)} times as long" if ratio >= _NOTICEABLE_SPEEDUP else ""
         label = f"time to predict {counted(scores['rows_scored'], 'row')}"
@@ -147,7 +151,8 @@ def _ranking(record: Record) -> Answer:
     sentences = [f"{shorten(names[0], 60)} comes first by {first}."]
     if len(tops) > 1 and run["columns"] > _LEADERS:
         shared = set(names).intersection(*tops.values())
-        sentences.append(f"{counted(len(shared))} made every method’s top {_LEADERS}.")
+        agreed = counted(len(shared)) if shared else "no column"
+        sentences.append(f"The methods’ top {_LEADERS} have {agreed} in common.")
     if unscored := run["columns"] - record.ranking["feature"][record.ranking["status"] == "ok"].nunique():
         sentences.append(f"{counted(unscored)} got no score, for reasons given in the table.")
     sentences.append(_certainty(run))
@@ -163,25 +168,32 @@ def _certainty(run: dict[str, Any]) -> str:
     return f"Scores and ranks have {percent(intervals['level'])} intervals, from {draws}."
 
 
+def _setting(standing: dict[str, Any]) -> str:
+    return f"{counted(standing['size'])}, {shorten(standing['model'], 40)} model"
+
+
 def _comparison(record: Record) -> Answer:
     found = record.run["comparison"]
     if (winner := found["winner"]) is None:
         return Answer(
-            "No method beats chance", ["No method’s top columns predict clearly better than chance."]
+            "No method beats chance", ["No method’s top columns predict clearly better than a constant."]
         )
     metric = Metric(found["metric"])
-    setting = f"{counted(found['size'])}, {found['model']} model"
     sentences = [
         f"Its best cross-validated score is with {counted(found['size'])} and the {found['model']} model."
     ]
-    facts = [Fact(f"{metric.name} ({metric.direction})", metric.show(found["score"]), setting)]
+    facts = [Fact(metric.label, metric.show(found["score"]), _setting(found))]
+    facts += [
+        Fact(f"{each['method']} columns", metric.show(each["score"]), _setting(each))
+        for each in found["baselines"]
+    ]
     headline = f"{winner} picks the best columns"
     if (runner_up := found["runner_up"]) is not None:
-        error = f"standard error {number(found['lead_std_error'], 2)}"
-        facts.append(Fact(f"lead over {runner_up}", number(found["lead"], 2), error))
+        lead = f"It leads {runner_up} by {number(found['lead'], 2)}"
+        lead += f", with a standard error of {number(found['lead_std_error'], 2)}"
         if found["within_noise"]:
             headline = f"{winner} leads, within noise"
-            sentences.append(f"Other rows could well put {runner_up} first.")
+            sentences.append(f"{lead}, so other rows could well change the order.")
         else:
-            sentences.append(f"Its lead over {runner_up} is more than noise.")
+            sentences.append(f"{lead}, which is more than noise.")
     return Answer(headline, sentences, facts, f"The best by {winner}", _leaders(record, winner))

@@ -16,9 +16,9 @@ _NO_SCORE = {
     "constant": "Has the same value in every row",
     "empty": "Has no values",
     "unsupported_type": "Its type cannot be scored",
-    "not_applicable": "The method cannot score this kind of column",
+    "not_applicable": "Not a kind of column the method can score",
     "identifier": "Looks like a row identifier",
-    "not_reached": "The method stopped picking before it",
+    "not_reached": "Never picked",
 }
 _HEADINGS = {
     "rank": "Rank",
@@ -33,7 +33,7 @@ _HEADINGS = {
     "redundancy": "Redundancy",
 }
 _UPPER_ENDS = {"low": "high", "rank_low": "rank_high"}
-_FORMATS = {"rank": "whole", "rank_low": "whole", "frequency": "share"}
+_FORMATS = {"rank": "whole", "rank_low": "whole", "frequency": "share", "p_value": "chance"}
 _SIDE_BY_SIDE = ("rank", "score", "low")
 _SMALL_IS_GOOD = ("rank", "rank_low", "p_value")
 
@@ -107,7 +107,7 @@ def _why_left_out(rows: pd.DataFrame, rule: dict[str, Any]) -> Any:
     if not rule.get("size"):
         return "No set of columns beat a constant prediction"
     sizes = rows["dropped_at_size"].fillna(0)
-    wording = {size: f"Among the weakest when {size:,} columns were left" for size in sizes.unique()}
+    wording = {size: f"Dropped among the weakest of {size:,} columns" for size in sizes.unique()}
     return sizes.map(wording).to_numpy(object)
 
 

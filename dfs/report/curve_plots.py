@@ -6,17 +6,18 @@ from functools import partial
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from dfs.evaluation.verdict import ALL, RANDOM
 from dfs.report import figures
 from dfs.report.figures import ACCENT, FAINT, INK, MUTED, Panel
-from dfs.report.wording import Metric, counted, shorten
+from dfs.report.wording import Metric, counted
 
 if TYPE_CHECKING:
     from dfs.results.record import Record
 
-_BASELINES = ("all", "random")
 _MOST_SIZE_TICKS = 9
 
 
@@ -40,14 +41,12 @@ def comparison(record: Record) -> list[Panel]:
     if record.run["command"] != "compare" or record.curve is None:
         return []
     curve = _as_spoken(record.curve)
-    methods = [method for method in curve["method"].unique() if method not in _BASELINES]
-    caption = (
-        f"The mean of {counted(curve['fold'].nunique(), 'fold')}, with columns ranked inside each. "
-        "The band around all columns is one standard error."
-    )
-    inches = 3.5 + 0.2 * ceil((len(methods) + len(_BASELINES)) / 3)
+    methods = [method for method in curve["method"].unique() if method not in (ALL, RANDOM)]
+    caption = f"The mean of {counted(curve['fold'].nunique(), 'fold')}, with columns ranked inside each."
+    inches = 3.9 + 0.2 * ceil((len(methods) + 2) / 3)
+    draw = partial(_draw_comparison, methods, _shared_range(curve))
     return [
-        Panel(f"Methods under the {model} model", caption, partial(_draw_comparison, rows, methods), inches)
+        Panel(f"Methods under the {model} model", caption, partial(draw, rows), inches)
         for model, rows in curve.groupby("model", sort=False)
     ]
 
@@ -61,9 +60,16 @@ def _as_spoken(curve: pd.DataFrame) -> pd.DataFrame:
     return curve.assign(score=curve["score"] * curve["metric"].map(signs))
 
 
+def _shared_range(curve: pd.DataFrame) -> list[float]:
+    """Scores that every model's panel spans. A model that all columns wreck must not flatten the others."""
+    means = curve.groupby(["method", "model", "size"])["score"].mean()
+    subsets = means[np.isfinite(means)].drop(ALL, errors="ignore")
+    span = subsets.max() - subsets.min()
+    return means[means.between(subsets.min() - span, subsets.max() + span)].tolist()
+
+
 def _label_axes(curve: pd.DataFrame, axes: Axes) -> None:
-    metric = _metric(curve)
-    figures.value_axis(axes.yaxis, f"{metric.name} ({metric.direction})")
+    figures.value_axis(axes.yaxis, _metric(curve).label)
     figures.count_axis(axes, "columns", curve["size"].min(), curve["size"].max())
     figures.legend_below(axes)
 
@@ -90,20 +96,16 @@ def _tolerance_band(rule: dict[str, Any]) -> tuple[float, float] | None:
     return rule["best_score"] - tolerance, rule["best_score"]
 
 
-def _draw_comparison(curve: pd.DataFrame, methods: list[str], axes: Axes) -> None:
-    everything, subsets = curve["score"][curve["method"] == "all"], curve[curve["method"] != "all"]
-    styles = {
-        method: figures.series_style(place) | {"label": shorten(method, 18)}
-        for place, method in enumerate(methods)
-    }
-    styles["random"] = {"color": MUTED, "ls": ":", "marker": ".", "label": "random columns"}
+def _draw_comparison(methods: list[str], shared_range: list[float], curve: pd.DataFrame, axes: Axes) -> None:
+    axes.update_datalim([(1, score) for score in shared_range], updatex=False)
+    everything, subsets = curve["score"][curve["method"] == ALL], curve[curve["method"] != ALL]
+    styles = {method: figures.method_style(place, method) for place, method in enumerate(methods)}
+    styles[RANDOM] = {"color": MUTED, "ls": ":", "marker": ".", "label": "random columns"}
     for method, rows in subsets.groupby("method", sort=False):
         means = rows.groupby("size")["score"].mean()
         axes.plot(means.index, means, **styles[str(method)])
     if everything.notna().any():
-        mean, error = everything.mean(), everything.sem()
-        axes.axhline(mean, color=INK, lw=1.1, ls="--", label="all columns")
-        axes.axhspan(mean - error, mean + error, color=INK, alpha=0.07, lw=0)
+        axes.axhline(everything.mean(), color=INK, lw=1.1, ls="--", label="all columns")
     _label_axes(subsets, axes)
     if len(sizes := subsets["size"].unique()) <= _MOST_SIZE_TICKS:
         axes.set_xticks(sizes)

@@ -15,14 +15,16 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import ScaledTranslation
 
-from dfs.report.wording import number, shorten
+from dfs.report.wording import number, shorten, shorten_apart
 
 INK, MUTED, FAINT, GRID, ACCENT, ALERT = "#1d2530", "#5d6875", "#b9c2cc", "#e9ecef", "#23649c", "#b4500f"
 _COLOURS = (ACCENT, "#d9822b", "#2f9474", "#b8456b", "#7b61b3", "#55aed6", "#8c6b3f", "#97a02c")
 _MARKERS = "osD^vPX"  # One fewer than the colours, so that 56 series all differ.
+MOST_MARKERS = 60
+"""A line of more points shows none of them."""
 _PANEL_INCHES = 5.4
 _STYLE: dict[Any, Any] = {
     **dict.fromkeys(["text.parse_math", "text.usetex", "axes.formatter.use_mathtext"], False),
@@ -34,7 +36,11 @@ _STYLE: dict[Any, Any] = {
     **dict.fromkeys(["font.size", "axes.labelsize", "xtick.labelsize", "ytick.labelsize"], 9.5),
     "axes.axisbelow": True,
     "grid.color": GRID,
+    "legend.borderaxespad": 0,
+    "legend.columnspacing": 1.2,
     "legend.fontsize": 9,
+    "legend.handlelength": 1.5,
+    "legend.handletextpad": 0.5,
     "lines.linewidth": 1.6,
     "lines.markersize": 4,
 }
@@ -51,7 +57,7 @@ class Panel:
     title: str
     caption: str
     draw: Callable[[Axes], None]
-    inches: float = 3.7
+    inches: float = 4.3
     """Its height."""
 
 
@@ -106,17 +112,19 @@ def to_svg(panel: Panel) -> str:
     return f"<svg {view_box}>{body}"
 
 
-def series_style(place: int) -> dict[str, Any]:
-    return {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
+def method_style(place: int, method: str) -> dict[str, Any]:
+    colour, marker = _COLOURS[place % len(_COLOURS)], _MARKERS[place % len(_MARKERS)]
+    return {"color": colour, "marker": marker, "label": shorten(method, 22)}
 
 
 def name_ticks(axis: Axis, names: Sequence[str], most: int, **text: Any) -> None:
-    """Label positions 0, 1, 2… with users' names, each about `most` Latin letters wide at most."""
+    """Label positions 0, 1, 2… with users' names, cut to `most` letters, or fewer where letters are wide."""
     if not all(name.isascii() for name in names):
         installed = fontManager.get_font_names()
         text["fontfamily"] = ["DejaVu Sans", *(font for font in _WIDE_FONTS if font in installed)]
-    labels = [shorten(name, most // 2 if "W" in map(east_asian_width, name) else most) for name in names]
-    axis.set_ticks(range(len(names)), labels, **text)
+    if any(len(name) > most // 2 and "W" in map(east_asian_width, name) for name in names):
+        most = most * 2 // 3
+    axis.set_ticks(range(len(names)), shorten_apart(names, most), **text)
     axis.set_tick_params(length=0, labelcolor=INK)
 
 
@@ -129,20 +137,23 @@ def count_axis(axes: Axes, label: str, least: int, most: int) -> None:
         label += " (log scale)"
     else:
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_xlabel(label)
 
 
-def value_axis(axis: Axis, label: str, ticks: int = 6) -> None:
-    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 7)))
+def value_axis(axis: Axis, label: str, ticks: int = 7) -> None:
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(_tick_text)
     axis.set_label_text(label)
     axis.grid(True)
+
+
+def _tick_text(value: float, _place: float) -> str:
+    return number(value, 7)
 
 
 def legend_below(axes: Axes, across: int = 3) -> None:
     """Under the axis label, where it can cover no data."""
     if axes.get_legend_handles_labels()[0]:
         below = axes.transAxes + ScaledTranslation(0, -0.48, axes.figure.dpi_scale_trans)
-        place = {"loc": "upper right", "bbox_to_anchor": (1, 0), "bbox_transform": below, "borderaxespad": 0}
-        axes.legend(ncols=across, handlelength=1.5, handletextpad=0.5, columnspacing=1.2, **place)
+        axes.legend(loc="upper right", bbox_to_anchor=(1, 0), bbox_transform=below, ncols=across)

@@ -26,6 +26,7 @@ KINDS: dict[str, Callable[[Record], list[Panel]]] = {
     "redundancy": structure_plots.redundancy,
 }
 _MOST_BARS = 500
+_MOST_BAR_PANELS = 4
 
 
 def plot(record: Record, kind: str | None, count: int | None) -> Figure:
@@ -42,8 +43,8 @@ def plot(record: Record, kind: str | None, count: int | None) -> Figure:
 
 
 def for_page(record: Record, kind: str) -> list[Panel]:
-    """A comparison's page is about its curves, so of the columns it shows the winner's alone."""
+    """Each panel takes time to draw, so bars are for the first few methods, or for a comparison's winner."""
     if record.run["command"] == "compare" and kind != "comparison":
         ranking, winner = record.ranking, record.run["comparison"]["winner"]
         record = replace(record, ranking=ranking[ranking["method"] == winner], tables={})
-    return KINDS[kind](record)
+    return KINDS[kind](record)[: _MOST_BAR_PANELS if kind == "top" else None]

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-_FLAGS = {"methods": "method", "models": "model"}
 _LINE = 88
 # How the settings record a Python object: by its type, or for an estimator by its repr.
 _TYPE_NAME = re.compile(r"<\w+>")
 _CALL = re.compile(r"\w+\(.*\)", re.DOTALL)
 _MAY_BE_OBJECTS = ("data", "holdout", "target", "weight", "group", "time", "metric", "folds")
-_MAY_BE_ESTIMATORS = ("model", "models", "method", "methods")
+_MAY_BE_ESTIMATORS = ("model", "method")
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _holds_estimator(run: dict[str, Any]) -> bool:
-    methods = _as_list(run["settings"].get("method") or run["settings"].get("methods") or [])
+    methods = _as_list(run["settings"].get("method", []))
     return run["key"] is None and any(_CALL.search(method) for method in methods)
 
 
@@ -80,7 +79,7 @@ def _shell_command(command: str, settings: dict[str, Any]) -> str:
 
 
 def _options(name: str, value: Any) -> Iterator[str]:
-    flag = _FLAGS.get(name, name).replace("_", "-")
+    flag = name.replace("_", "-")
     if isinstance(value, bool):
         yield f"--{flag}" if value else f"--no-{flag}"
         return

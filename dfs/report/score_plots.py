@@ -11,13 +11,12 @@ from matplotlib.axes import Axes
 
 from dfs.report import figures
 from dfs.report.figures import ACCENT, ALERT, FAINT, INK, Panel
-from dfs.report.wording import counted, percent, score_meaning, shorten
+from dfs.report.wording import counted, percent, score_meaning
 
 if TYPE_CHECKING:
     from dfs.results.record import Record
 
 BARS = 20
-_MOST_MARKERS = 60
 
 
 def top_bars(record: Record, count: int = BARS) -> list[Panel]:
@@ -27,7 +26,7 @@ def top_bars(record: Record, count: int = BARS) -> list[Panel]:
         caption = f"The first {len(best):,} of {counted(len(rows), 'scored column')}."
         caption = caption if len(best) < len(rows) else "Every column that has a score."
         draw = partial(_draw_bars, best, method, record.run)
-        inches = max(1.25 + 0.19 * len(best), 2.0)
+        inches = max(1.1 + 0.16 * len(best), min(1.2 + 0.25 * len(best), 4.3))
         panels.append(Panel(f"Top columns by {method}", caption + _about_rounds(record.run), draw, inches))
     return panels
 
@@ -58,14 +57,14 @@ def _about_rounds(run: dict[str, Any]) -> str:
 
 def _draw_bars(rows: pd.DataFrame, method: str, run: dict[str, Any], axes: Axes) -> None:
     scores, places = rows["score"].to_numpy(float), np.arange(len(rows))
-    edge = 1.15 * (np.abs(scores[np.isfinite(scores)]).max(initial=0.0) or 1.0)
+    edge = 1.3 * (np.abs(scores[np.isfinite(scores)]).max(initial=0.0) or 1.0)
     lengths = scores.clip(-edge, edge)  # Only infinite scores reach the edge.
     kept = rows["selected"].to_numpy(bool) if "selected" in rows else np.ones(len(rows), bool)
     for chosen, colour, label in ((kept, ACCENT, "kept"), (~kept, FAINT, "left out")):
         if chosen.any():
             axes.barh(places[chosen], lengths[chosen], 0.7, color=colour, label=None if kept.all() else label)
     for place in places[np.isinf(scores)]:
-        axes.text(lengths[place], place, "∞ ", ha="right", va="center", color="white")
+        axes.text(lengths[place], place, "∞ ", ha="right", va="center", color="white", fontsize=13)
     if "low" in rows and rows["low"].notna().any():
         low, high = (
             np.nan_to_num(rows[end], nan=np.nan, posinf=edge, neginf=-edge) for end in ("low", "high")
@@ -73,7 +72,7 @@ def _draw_bars(rows: pd.DataFrame, method: str, run: dict[str, Any], axes: Axes)
         axes.hlines(places, low, high, INK, lw=1.2, label=f"{percent(run['intervals']['level'])} interval")
     _draw_probe_line(axes.axvline, run)
     figures.name_ticks(axes.yaxis, rows["feature"].tolist(), most=26)
-    figures.value_axis(axes.xaxis, score_meaning(method), ticks=4)
+    figures.value_axis(axes.xaxis, score_meaning(method), ticks=5)
     axes.set_ylim(len(rows) - 0.4, -0.6)
     if not scores.any():
         axes.set_xlim(0, 1)
@@ -82,6 +81,7 @@ def _draw_bars(rows: pd.DataFrame, method: str, run: dict[str, Any], axes: Axes)
 
 def _draw_sorted(by_method: dict[str, pd.DataFrame], run: dict[str, Any], axes: Axes) -> None:
     most = max(map(len, by_method.values()))
+    axes.update_datalim([(1, 0)])  # Without zero in sight, a flat curve would look steep.
     if len(by_method) == 1:
         [(method, rows)] = by_method.items()
         _draw_one_curve(rows, axes)
@@ -90,8 +90,9 @@ def _draw_sorted(by_method: dict[str, pd.DataFrame], run: dict[str, Any], axes: 
     else:
         for place, (method, rows) in enumerate(by_method.items()):
             shares = rows["score"].to_numpy() / (rows["score"].abs().max() or 1.0)
-            style = figures.series_style(place) | {"markevery": [0], "label": shorten(method, 18)}
-            axes.plot(np.arange(1, len(rows) + 1), shares, **style)
+            axes.plot(
+                np.arange(1, len(rows) + 1), shares, markevery=[0], **figures.method_style(place, method)
+            )
         figures.value_axis(axes.yaxis, "share of the method’s largest score")
     figures.count_axis(axes, "columns in order of score", 1, most)
     figures.legend_below(axes)
@@ -99,14 +100,20 @@ def _draw_sorted(by_method: dict[str, pd.DataFrame], run: dict[str, Any], axes: 
 
 def _draw_one_curve(rows: pd.DataFrame, axes: Axes) -> None:
     places, scores = np.arange(1, len(rows) + 1), rows["score"].to_numpy(float)
-    marker = "o" if len(rows) <= _MOST_MARKERS else ""
+    marker = "o" if len(rows) <= figures.MOST_MARKERS else ""
     if "selected" not in rows:
         axes.plot(places, scores, color=ACCENT, marker=marker)
         return
     axes.plot(places, scores, color=FAINT, marker=marker)
     if (kept := rows["selected"].to_numpy(bool)).any():
-        marker = "o" if kept.sum() <= _MOST_MARKERS else ""
-        axes.plot(places, np.where(kept, scores, np.nan), color=ACCENT, marker=marker, label="kept")
+        marker = "o" if kept.sum() <= figures.MOST_MARKERS else ""
+        axes.plot(
+            places,
+            np.where(kept, scores, np.nan),
+            color=ACCENT,
+            marker=marker,
+            label=None if kept.all() else "kept",
+        )
 
 
 def _draw_probe_line(line: Any, run: dict[str, Any]) -> None:

@@ -11,12 +11,12 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from dfs.report import figures
 from dfs.report.figures import ACCENT, FAINT, Panel
-from dfs.report.wording import counted, number, percent, shorten
+from dfs.report.wording import counted, percent, shorten
 
 if TYPE_CHECKING:
     from dfs.results.record import Record
 
-_MOST_MARKERS = 60
+_ROOMY = 18  # A heat map of more columns needs smaller names.
 _SHADES = LinearSegmentedColormap.from_list("association", ["#f6f8fa", "#8db6d8", ACCENT, "#10304d"])
 
 
@@ -42,7 +42,7 @@ def redundancy(record: Record) -> list[Panel]:
     caption = f"|Spearman’s rho|, or Cramér’s V for categories, on {counted(pairs['rows'].iloc[0], 'row')}"
     caption += "." if len(names) == len(selected) else f", for the first {len(names)} columns kept."
     draw = partial(_draw_heat_map, grid.loc[names, names])
-    inches = min(3.4 + 0.08 * len(names), 5.0)
+    inches = 4.3 if len(names) <= _ROOMY else 5.4
     return [Panel("How alike the kept columns are", caption + _closest_pair(pairs), draw, inches)]
 
 
@@ -52,14 +52,14 @@ def _closest_pair(pairs: pd.DataFrame) -> str:
         return ""
     closest = distinct.loc[distinct["association"].idxmax()]
     first, second = (shorten(str(closest[side]), 40) for side in ("feature", "other"))
-    return f" The closest are {first} and {second}, at {number(closest['association'], 2)}."
+    return f" The closest are {first} and {second}, at {closest['association']:.2f}."
 
 
 def _draw_scree(rows: pd.DataFrame, axes: Axes) -> None:
     for shown, colour, label in ((rows, FAINT, "not used"), (rows[rows["kept"]], ACCENT, "used")):
-        marker = "o" if len(shown) <= _MOST_MARKERS else ""
-        named = {} if rows["kept"].all() else {"label": label}
-        axes.plot(shown["component"], shown["eigenvalue"], color=colour, marker=marker, **named)
+        marker = "o" if len(shown) <= figures.MOST_MARKERS else ""
+        named = None if rows["kept"].all() else label
+        axes.plot(shown["component"], shown["eigenvalue"], color=colour, marker=marker, label=named)
     axes.set_ylim(bottom=0)
     figures.value_axis(axes.yaxis, "eigenvalue")
     figures.count_axis(axes, "component", 1, len(rows))
@@ -68,7 +68,7 @@ def _draw_scree(rows: pd.DataFrame, axes: Axes) -> None:
 
 def _draw_heat_map(grid: pd.DataFrame, axes: Axes) -> None:
     image = axes.imshow(grid.to_numpy(float), _SHADES, vmin=0, vmax=1, interpolation="none", aspect="auto")
-    names, size = grid.index.tolist(), 9 if len(grid) <= 20 else 7.5
+    names, size = grid.index.tolist(), 9 if len(grid) <= _ROOMY else 7.5
     figures.name_ticks(axes.yaxis, names, most=18, fontsize=size)
     slanted = {"rotation": 55, "ha": "right", "va": "center", "rotation_mode": "anchor"}
     figures.name_ticks(axes.xaxis, names, most=18, fontsize=size, **slanted)

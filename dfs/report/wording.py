@@ -1,8 +1,11 @@
 """Numbers, names and metrics as a reader wants them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
+_CONTEXT = 3  # Letters shown before the place where two names part.
 _METRIC_NAMES = {"r2": "R²", "roc_auc": "ROC AUC", "f1": "F1", "brier_score": "Brier score"}
 _SCORE_MEANINGS = {
     "spearman": "|Spearman’s rho|",
@@ -36,19 +39,19 @@ class Metric:
         return _METRIC_NAMES.get(bare, shorten(bare.replace("_", " "), 40))
 
     @property
-    def direction(self) -> str:
-        return f"{'lower' if self.sign < 0 else 'higher'} is better"
+    def heading(self) -> str:
+        return self.name[:1].upper() + self.name[1:]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({'lower' if self.sign < 0 else 'higher'} is better)"
 
     def show(self, score: float | None) -> str:
         return number(None if score is None else self.sign * score, 4)
 
 
-def method_name(spec: str) -> str:
-    return spec.partition(":")[0].strip()
-
-
 def score_meaning(spec: str) -> str:
-    return _SCORE_MEANINGS.get(method_name(spec), "score")
+    return _SCORE_MEANINGS.get(spec.partition(":")[0].strip(), "score")
 
 
 def counted(count: int, noun: str = "column", plural: str = "") -> str:
@@ -59,7 +62,7 @@ def number(value: float | None, digits: int = 3) -> str:
     if value is None or math.isnan(value):
         return "–"
     rounded = float(f"{value:.{digits}g}") + 0.0  # The sum turns −0 into 0.
-    text = f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e9 else f"{rounded:.{digits}g}"
+    text = f"{rounded:,.9g}"
     return text.replace("inf", "∞").replace("-", "−")
 
 
@@ -78,3 +81,15 @@ def shorten(name: str, most: int) -> str:
     name = name if name.isprintable() else repr(name)[1:-1]
     tail = (most - 1) // 2
     return name if len(name) <= most else f"{name[: most - 1 - tail]}…{name[-tail:]}"
+
+
+def shorten_apart(names: Sequence[str], most: int) -> list[str]:
+    """As `shorten`, but names that would come out alike lose their common start, to show where they differ."""
+    labels = [shorten(name, most) for name in names]
+    for label in {label for label in labels if labels.count(label) > 1}:
+        alike = [place for place, each in enumerate(labels) if each == label]
+        letters = zip(*(names[place] for place in alike), strict=False)
+        start = max(len(list(takewhile(lambda each: len(set(each)) == 1, letters))) - _CONTEXT, 0)
+        for place in alike:
+            labels[place] = shorten("…" + names[place][start:], most)
+    return labels

@@ -2,14 +2,16 @@
 "use strict";
 
 const PAGE = 25;
-const LONGEST_NAME = 160;
+const LONGEST_NAME = 100;
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const everyRow = data.names.map((_, row) => row);
 const state = { column: null, ascending: true, sorted: everyRow, shown: everyRow, start: 0 };
 
 const whole = (value) => value.toLocaleString("en-US");
-const FORMATS = { whole, real, share: (value) => `${Math.round(100 * value)}%` };
+const share = (value) => `${Math.round(100 * value)}%`;
+const chance = (value) => (value < 1e-300 ? "< 1e−300" : real(value));
+const FORMATS = { whole, real, share, chance };
 
 function real(value) {
   const size = Math.abs(value);
@@ -33,7 +35,8 @@ function figureColumn(figure) {
   const [keys, upper] = [numbers(figure.values), figure.upper && numbers(figure.upper)];
   const text = (row) => {
     if (Number.isNaN(keys()[row])) return "–";
-    return format(keys()[row]) + (upper ? ` to ${format(upper()[row])}` : "");
+    const isRange = upper && upper()[row] !== keys()[row];
+    return format(keys()[row]) + (isRange ? ` to ${format(upper()[row])}` : "");
   };
   return { heading: figure.heading, method: figure.method, ascending: figure.ascending, keys, text };
 }
@@ -77,7 +80,7 @@ function drawHead() {
     const groups = head.insertRow();
     columns.forEach(({ method }, at) => {
       if (method && method === columns[at - 1].method) groups.lastChild.colSpan += 1;
-      else groups.append(element("th", { colSpan: 1 }, method ?? ""));
+      else groups.append(element("th", { className: method ? "method" : "blank" }, method ?? ""));
     });
   }
   for (const column of columns) {
@@ -88,14 +91,11 @@ function drawHead() {
 }
 
 function drawCell(column, row) {
-  const text = column.text(row);
-  const cell = element("td", { className: column.className ?? "" }, text);
-  if (text.length > LONGEST_NAME) {
-    const letters = [...text];
-    cell.title = text;
-    cell.textContent = [...letters.slice(0, LONGEST_NAME / 2), "…", ...letters.slice(-LONGEST_NAME / 4)].join("");
-  }
-  return cell;
+  const letters = [...column.text(row)];
+  const isLong = column === names && letters.length > LONGEST_NAME;
+  if (isLong) letters.splice(LONGEST_NAME / 2, letters.length - LONGEST_NAME, "…");
+  const content = element("span", isLong ? { title: column.text(row) } : {}, letters.join(""));
+  return element("td", { className: column.className ?? "" }, content);
 }
 
 function drawPage(start) {
