@@ -14,7 +14,7 @@ from dfs.methods import Method
 from dfs.methods.base import Scores, assess
 from dfs.models import Model, resolve_model
 from dfs.notes import Note
-from dfs.refits import Fitting, Split, Splitter, Trial, Trials, open_trials
+from dfs.refits import Fitting, Split, Trial, Trials, open_trials
 from dfs.scans import gather
 from dfs.selection.cuts import top
 from dfs.selection.paths import learning_rows
@@ -49,7 +49,10 @@ async def compare_methods(
     metric = fitting.metric or lineup.shared_metric(resolved, dataset.plan.classes)
     fittings = [replace(fitting, model=model, metric=metric) for model in resolved]
     metric_name = [each.resolve(dataset)[1].name for each in fittings][-1]
-    contest = _Contest(view, Splitter.of(view).folds(fitting.folds or lineup.FOLDS))
+    contest = _Contest(view, lineup.folds(view, fitting))
+    if fitting.folds is None and len(contest.splits) < lineup.FOLDS:
+        message = f"There are too few rows, groups or periods for {lineup.FOLDS} folds, so {len(contest.splits)} are used."
+        contest.notes.append(Note("few_folds", message))
     ready = contest.admit(methods, fitting)
     status = await statuses(view)
     usable = view.narrowed(status == "ok")
@@ -103,7 +106,8 @@ class _Contest:
         rankings = (
             _unless_refused(self._rank(each, sizes, len(methods)), optional) for each in methods.values()
         )
-        scores, picks = {}, {}
+        scores: dict[str, Scores] = {}
+        picks: Picks = {}
         for name, outcome in zip(methods, await gather(*rankings), strict=True):
             if isinstance(outcome, InputError):
                 self.left_out[name] = lineup.first_sentence(outcome)

@@ -134,10 +134,10 @@ class _Study:
         self, estimate: Scores, replicates: Sequence[_Replicate], rows_used: float
     ) -> np.ndarray:
         slices, pivots = self.view.dataset.plan.slices, np.array([each.pivot for each in replicates])
-        # An infinite score has no finite spread.
-        spread = np.where(
-            np.isfinite(pivots).all(axis=0), np.nan_to_num(pivots, posinf=0).std(0, ddof=1), 1e150
-        )
+        spread = pivots.std(axis=0, ddof=1)
+        if self.fits_models and self.resampling.resample == "bootstrap":
+            # A model takes a repeated row for more evidence and overfits, which shifts every replicate alike.
+            spread = np.hypot(spread, pivots.mean(axis=0) - self.scale.pivot(estimate, self.view))
         error = spread * self.resampling.stretch(slices) / np.sqrt(rows_used)
         bounds = self.scale.bounds(
             estimate, self.view, error, self.resampling.multiplier(slices, len(pivots))

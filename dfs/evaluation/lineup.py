@@ -6,7 +6,7 @@ from dfs.errors import InputError
 from dfs.methods import METHODS, DropColumn, Method, Ols, Pca
 from dfs.methods.model_based import ModelMethod
 from dfs.models import Model
-from dfs.refits import Fitting
+from dfs.refits import Fitting, Split, Splitter
 from dfs.table.dataset import View
 
 MODELS = ("linear", "forest", "boosted")
@@ -24,6 +24,11 @@ def default_methods(view: View, fitting: Fitting) -> tuple[dict[str, Method], di
     reasons = {name: _unsuited(each, view) or _too_costly(each, view) for name, each in methods.items()}
     left_out = {name: reason for name, reason in reasons.items() if reason}
     return {name: each for name, each in methods.items() if name not in left_out}, left_out
+
+
+def folds(view: View, fitting: Fitting) -> list[Split]:
+    """As many as were asked for, or else five if the table has the rows, groups or periods."""
+    return Splitter.of(view).folds(fitting.folds or FOLDS, at_most=fitting.folds is None)
 
 
 def default_sizes(width: int) -> list[int]:

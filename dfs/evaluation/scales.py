@@ -12,6 +12,7 @@ import numpy as np
 
 from dfs.methods import (
     Chi2,
+    DropColumn,
     FTest,
     Method,
     ModelImportance,
@@ -20,6 +21,7 @@ from dfs.methods import (
     Ols,
     Pca,
     Pearson,
+    Permutation,
     Shap,
     Spearman,
 )
@@ -32,7 +34,10 @@ from dfs.table.dataset import View
 
 WORKING = "_"
 """Starts the names of the fields that only a scale reads."""
-_LEAST_UNEXPLAINED = 1e-13
+_LEAST_UNEXPLAINED, _LARGEST_F = (
+    1e-13,
+    1e100,
+)  # A copy of the target has an infinite F, and needs a finite pivot.
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,10 @@ class Scale:
     def _as_scores(self, pivots: np.ndarray, estimate: Scores, view: View) -> np.ndarray:
         return pivots
 
+    def _dimensions(self, estimate: Scores, view: View) -> Any:
+        """How many squared effects add up to the score."""
+        return 1
+
 
 class _Length(Scale):
     """The score rises with the size of a signed number, or with the length of a vector."""
@@ -71,9 +80,6 @@ class _Length(Scale):
         by_chance = (self._dimensions(estimate, view) - 1) * error**2
         shortest = np.sqrt(((size - t * error).clip(0) ** 2 - by_chance).clip(0))
         return np.stack([shortest, size + t * error])
-
-    def _dimensions(self, estimate: Scores, view: View) -> Any:
-        return 1
 
 
 class _Correlation(_Length):
@@ -93,19 +99,6 @@ class _Coefficient(_Length):
 
     def _as_scores(self, pivots: np.ndarray, estimate: Scores, view: View) -> np.ndarray:
         return np.where(view.categorical, np.sqrt(pivots), pivots)
-
-
-class _Communality(_Length):
-    """`pca`'s score is the squared length of a column's loadings on the components kept."""
-
-    def pivot(self, scores: Scores, view: View) -> np.ndarray:
-        return np.sqrt(scores.score)
-
-    def _dimensions(self, estimate: Scores, view: View) -> Any:
-        return max(estimate.details["components"], 1)
-
-    def _as_scores(self, pivots: np.ndarray, estimate: Scores, view: View) -> np.ndarray:
-        return pivots**2
 
 
 class _EffectSize(_Length):
@@ -148,11 +141,32 @@ class _Association(_Length):
         return cramers_v(counts | {"phi2": pivots**2}, counts["evidence"])
 
 
-class _PerRow(Scale):
+class _Square(Scale):
+    """The score grows as the square of an effect, and its error grows with it.
+
+    An estimate that came out low by luck therefore has too small an error, and its upper end must reach further.
+    """
+
+    def _ends(self, estimate: Scores, view: View, error: np.ndarray, t: float) -> np.ndarray:
+        score = self.pivot(estimate, view)
+        # The effect's own variance, v, from error² = 4 × score × v + 4 × v².
+        variance = (np.hypot(score.clip(0), error) - score.clip(0)) / 2
+        by_chance = (self._dimensions(estimate, view) - 1) * variance
+        return np.stack([score - t * error - by_chance, score + t * error + t**2 * variance])
+
+
+class _Communality(_Square):
+    """`pca`'s score sums squared loadings over the components kept."""
+
+    def _dimensions(self, estimate: Scores, view: View) -> Any:
+        return max(estimate.details["components"], 1)
+
+
+class _PerRow(_Square):
     """For a score in units of F, which grows with the rows that a replicate keeps."""
 
     def pivot(self, scores: Scores, view: View) -> np.ndarray:
-        return scores.score / np.mean(view.slices.repeats)
+        return scores.score.clip(max=_LARGEST_F) / np.mean(view.slices.repeats)
 
 
 def scale_of(method: Method) -> Scale:
@@ -171,8 +185,12 @@ def scale_of(method: Method) -> Scale:
             return _Association(0, 1)
         case Mrmr():
             least = 0 if (method.scheme or method.measure) in ("quotient", "f_test") else -np.inf
-            return _PerRow(least) if method.measure == "f_test" else Scale(least)
-        case ModelImportance() | Shap():
+            return {"mutual_info": _Square, "f_test": _PerRow}.get(method.measure, Scale)(least)
+        case Permutation() | DropColumn():
+            return _Square()
+        case ModelImportance():
+            return _Square(0)
+        case Shap():
             return Scale(0)
     return Scale()
 
