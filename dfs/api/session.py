@@ -13,6 +13,7 @@ from dfs.api.options import Options
 from dfs.api.planning import Plan, plan_run
 from dfs.api.provenance import describe_input, describe_notes, describe_settings, plain, run_key, versions
 from dfs.engine import Checkpoints, Engine, connect
+from dfs.evaluation.resampling import LEAST_REPLICATES
 from dfs.notes import Note
 from dfs.refits import Fitting
 from dfs.results import RunFolder
@@ -52,7 +53,7 @@ def execute(command: str, table: Table, options: Options, own_settings: Mapping[
         if session.folder is not None and session.is_done():
             engine.log(f"{session.folder.name} already holds this run.")
             return session.reopen(session.folder)
-        session.plan(dataset, holdout)  # For its refusals, which must not come after hours of work.
+        session.rehearse(dataset, holdout)
         record = session.perform(work, dataset, holdout)
     return session.publish(record)
 
@@ -88,6 +89,11 @@ class _Session:
         done, cluster = self.is_done(), dataset.engine.describe()
         plan = plan_run(self.command, dataset, holdout, self.options, self.own_settings, cluster)
         return replace(plan, done=done)
+
+    def rehearse(self, dataset: Dataset, holdout: Dataset | None) -> None:
+        """Meet the plan's refusals before any work. A few replicates meet the same ones as all."""
+        options = replace(self.options, replicates=LEAST_REPLICATES if self.options.resampling() else None)
+        plan_run(self.command, dataset, holdout, options, self.own_settings, {})
 
     def perform(self, work: Work, dataset: Dataset, holdout: Dataset | None) -> Record:
         engine, opened = dataset.engine, time.perf_counter()

@@ -16,6 +16,7 @@ _VARIABLE = re.compile(r"\$\$\{|\$\{([^{}]*)\}")
 _PATHS = ("data", "holdout", "out", "previous", "run", "output")
 _COLUMN_LISTS = ("features", "exclude", "always_keep", "categorical", "together")
 _NAMED_ENTRIES = ("together", "storage_option")
+_LIST_FILE = re.compile(r"(@|[^=]*=@)(.+)")
 _NOT_A_PATH = re.compile(r"$|example:|~|[a-z][\w+]*://|file:/")
 
 
@@ -112,8 +113,8 @@ class JobFile:
         # These are files only if they exist: a cluster may be an address, and a column's name may start with @.
         if key == "cluster" and text not in ("threads", "local") and _is_there(folder / text):
             return str(folder / text)
-        if key in _COLUMN_LISTS and text.startswith("@") and _is_there(folder / text[1:]):
-            return f"@{folder / text[1:]}"
+        if key in _COLUMN_LISTS and (listed := _LIST_FILE.fullmatch(text)) and _is_there(folder / listed[2]):
+            return f"{listed[1]}{folder / listed[2]}"
         return text
 
     def _check_variables(self) -> None:

@@ -189,8 +189,8 @@ def test_a_damaged_or_newer_run_says_so(lake):
 @pytest.mark.slow
 def test_nothing_of_a_cluster_file_is_recorded(lake):
     Path("cluster.toml").write_text(
-        'class = "distributed.LocalCluster"\n[arguments]\nn_workers = 1\nprocesses = false\nhost = "127.0.0.1"\n'
-        'dashboard_address = "127.0.0.1:0"\nname = "not-a-real-token"\n'
+        'class = "distributed.LocalCluster"\n[arguments]\nn_workers = 1\nprocesses = false\nprotocol = "tcp"\n'
+        'host = "127.0.0.1"\ndashboard_address = "127.0.0.1:0"\nname = "not-a-real-token"\n'
     )
     result = dfs(*SELECT, "--cluster", "cluster.toml", "--json")
     assert json.loads(result.stdout)["cluster"]["kind"] == "cluster"

@@ -108,6 +108,20 @@ def test_searches_stay_within_their_bounds(planned_and_counted, method, frame):
     assert all(count <= getattr(total, name) for name, count in counted.items())
 
 
+@pytest.mark.parametrize("method", ["spearman", "mutual_info"])
+def test_plans_for_columns_longer_than_a_worker_are_exact(planned_and_counted, monkeypatch, method):
+    monkeypatch.setattr("dfs.table.rows.THINNED_ROWS", 200)
+    total, counted = planned_and_counted(dfs.rank, method=method, workers=1, memory="300kB")
+    assert (total.passes, total.tasks) == (counted["passes"], counted["tasks"])
+    assert total.passes == 2
+
+
+def test_a_plan_takes_fewer_folds_where_the_run_does(planned_and_counted):
+    frame = planted(ROWS, COLUMNS).assign(g=[0, 1, 2, 3, 4] * (ROWS // 5))
+    total, counted = planned_and_counted(dfs.select, frame, model=TREE, group="g")
+    assert counted["fits"] <= total.fits
+
+
 def test_a_dry_run_prints_the_plan_and_writes_nothing(lake):
     command = (
         "select",

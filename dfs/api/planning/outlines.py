@@ -1,7 +1,7 @@
 """The outline of each command."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import fields, replace
 from functools import partial
 from math import ceil
@@ -39,16 +39,14 @@ def plan_run(
     settings: Settings,
     cluster: dict[str, Any],
 ) -> Plan:
-    """Raises what the run would, short of what only the features' values can show. `settings` are the command's own."""
+    """Raises what the run would, short of what only the features can show. `settings` are the command's own."""
     engine, source = dataset.engine, dataset.source
     capacity = Capacity(engine.slots, engine.task_memory, engine.held_memory)
     rehearsal = Rehearsal(capacity.carrying(dataset))
     fitting = replace(options.fitting(), holdout=holdout and capacity.carrying(holdout))
     if dataset.columns.auto_sets:
         rehearsal.run(with_auto_sets(rehearsal.dataset))
-        rehearsal.remark(
-            "Counts assume that --together auto finds no sets. Each one that it finds saves work."
-        )
+        rehearsal.remark("Counts assume that --together auto finds no sets. Any that it finds save work.")
     if dataset.columns.categorical.any():
         rehearsal.remark("Levels are not counted yet. With many, ols and the linear model need more memory.")
     outline = {"rank": _rank, "select": _select, "compare": _compare}[command]
@@ -97,9 +95,8 @@ async def _select(
     selecting = Selecting(rehearsal, method, rule, fitting)
     await selecting.choose(view)
     if rule.eliminates:
-        await _each_replicate(
-            rehearsal, _replicates(view, resampling, ELIMINATION_REPLICATES), selecting.choose
-        )
+        subsets = _replicates(view, resampling, ELIMINATION_REPLICATES)
+        await _each_replicate(rehearsal, subsets, selecting.choose)
     elif isinstance(method, ModelMethod):
         subsets = _replicates(view, resampling, MODEL_REPLICATES)
         await _each_replicate(rehearsal, subsets, selecting.start_cut, selecting.finish_cut)
@@ -114,16 +111,11 @@ async def _select(
 async def _compare(
     rehearsal: Rehearsal, view: View, fitting: Fitting, resampling: Resampling | None, settings: Settings
 ) -> None:
-    named, models, asked = (
-        settings.get("method") and _named(settings["method"]),
-        *map(settings.get, ("model", "sizes")),
-    )
-    await rehearsal.as_far_as_known(compare_methods(view, named, models, asked, fitting))
+    named, models = settings.get("method") and _named(settings["method"]), settings.get("model")
+    await rehearsal.as_far_as_known(compare_methods(view, named, models, settings.get("sizes"), fitting))
     methods = (named or lineup.default_methods(view, fitting)[0]).values()
-    sizes, splits = (
-        asked or lineup.default_sizes(len(view)),
-        Splitter.of(view).folds(fitting.folds or lineup.FOLDS),
-    )
+    sizes = settings.get("sizes") or lineup.default_sizes(len(view))
+    splits = Splitter.of(view).folds(fitting.folds or lineup.FOLDS)
     folds = [learning_rows(view, split) for split in splits]
     for method in (each.with_fitting(fitting).needing(max(sizes)) for each in methods):
         with suppress(InputError):  # Only a method that nobody named gets this far, and it is left out.
@@ -135,7 +127,7 @@ async def _compare(
     # Each method's picks and random ones at each size, all columns, and a constant for either.
     subsets = (len(methods) + 1) * len(sizes) + 3
     for model in resolved:
-        with suppress(*([] if models else [InputError])):
+        with nullcontext() if models else suppress(InputError):
             await _fit_picks(rehearsal, view, replace(fitting, model=model, metric=metric), splits, subsets)
 
 
