@@ -116,10 +116,15 @@ def test_plans_for_columns_longer_than_a_worker_are_exact(planned_and_counted, m
     assert total.passes == 2
 
 
-def test_a_plan_takes_fewer_folds_where_the_run_does(planned_and_counted):
-    frame = planted(ROWS, COLUMNS).assign(g=[0, 1, 2, 3, 4] * (ROWS // 5))
-    total, counted = planned_and_counted(dfs.select, frame, model=TREE, group="g")
-    assert counted["fits"] <= total.fits
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [("select", {}), ("rank", {"method": "permutation"}), ("compare", {"method": "pearson"})],
+)
+def test_a_plan_takes_fewer_folds_where_the_run_does(planned_and_counted, command, options):
+    frame = planted(ROWS, COLUMNS).assign(g=[0, 1, 2, 3] * (ROWS // 4))
+    frame.loc[:49, "g"] = 4 if command == "select" else 0  # A selection sets one group aside.
+    total, counted = planned_and_counted(getattr(dfs, command), frame, model=TREE, group="g", **options)
+    assert 0 < counted["fits"] <= total.fits
 
 
 def test_a_dry_run_prints_the_plan_and_writes_nothing(lake):

@@ -20,7 +20,7 @@ from dfs.evaluation.scales import scale_of
 from dfs.methods import Method, resolve_method
 from dfs.methods.model_based import ModelMethod
 from dfs.models import resolve_model
-from dfs.refits import Fitting, Split, Splitter
+from dfs.refits import Fitting, Split
 from dfs.scans import gather
 from dfs.selection import Rule
 from dfs.selection.auto_sets import with_auto_sets
@@ -115,7 +115,7 @@ async def _compare(
     await rehearsal.as_far_as_known(compare_methods(view, named, models, settings.get("sizes"), fitting))
     methods = (named or lineup.default_methods(view, fitting)[0]).values()
     sizes = settings.get("sizes") or lineup.default_sizes(len(view))
-    splits = Splitter.of(view).folds(fitting.folds or lineup.FOLDS)
+    splits = lineup.folds(view, fitting)
     folds = [learning_rows(view, split) for split in splits]
     for method in (each.with_fitting(fitting).needing(max(sizes)) for each in methods):
         with suppress(InputError):  # Only a method that nobody named gets this far, and it is left out.
