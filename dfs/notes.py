@@ -14,9 +14,9 @@ class Note:
 
 CODES = (
     "approximate", "auto_sets", "biased_importance", "cheaper_model", "collinear", "date_selected",
-    "downsampled", "few_folds", "few_probes", "fewer_than_asked", "ignored_files", "infinite_target",
-    "infinite_values", "lines_above_header", "missing_target", "mixed_time_zones",
-    "no_previous", "no_signal", "nothing_selected", "pooled_levels", "possible_identifier", "possible_leak",
-    "rows_set_aside", "sampled", "schema_drift", "selection_changed", "small_classes", "target_clipped",
-    "zero_weight",
+    "downsampled", "few_folds", "few_probes", "few_slices", "fewer_than_asked", "ignored_files",
+    "infinite_target", "infinite_values", "lines_above_header", "methods_left_out", "missing_target",
+    "mixed_time_zones", "model_left_out", "no_previous", "no_signal", "nothing_selected", "pooled_levels",
+    "possible_identifier", "possible_leak", "replicates_left_out", "rough_intervals", "rows_set_aside",
+    "sampled", "schema_drift", "selection_changed", "small_classes", "target_clipped", "zero_weight",
 )  # fmt: skip

@@ -36,7 +36,7 @@ def associate(
 
     `evidence` gives, per chosen column, the independent rows that one unit of weight is worth.
     """
-    records = np.zeros((len(chosen), len(ASSOCIATION)))
+    records = np.zeros((len(chosen), ASSOCIATION.itemsize // 8))
     _associate(codes, sizes, chosen, other, int(other.max()) + 1, weights, evidence, _poisson_bias(), records)
     return records.view(ASSOCIATION)[:, 0]
 
@@ -48,7 +48,7 @@ def count_pairs(codes: np.ndarray, other: np.ndarray, weights: np.ndarray | None
 
 def describe_counts(tables: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     """The records that `associate` gives, from finished tables."""
-    records = np.zeros((len(tables), len(ASSOCIATION)))
+    records = np.zeros((len(tables), ASSOCIATION.itemsize // 8))
     for table, rows_per_weight, record in zip(tables, evidence, records, strict=True):
         _describe(table, rows_per_weight, _poisson_bias(), record)
     return records.view(ASSOCIATION)[:, 0]
@@ -91,8 +91,21 @@ def _associate(
 
 @kernel
 def _count(column: np.ndarray, other: np.ndarray, weights: np.ndarray | None, counts: np.ndarray) -> None:
-    for i in range(len(column)):
-        counts[column[i], other[i]] += 1.0 if weights is None else weights[i]
+    if weights is not None:
+        for i in range(len(column)):
+            counts[column[i], other[i]] += weights[i]
+        return
+    # Whole numbers add faster, and two tables let a run of equal values proceed without waiting on itself.
+    width = np.uint64(counts.shape[1])
+    even, odd = np.zeros(counts.size, np.uint32), np.zeros(counts.size, np.uint32)
+    for i in range(len(column) // 2):
+        even[column[2 * i] * width + other[2 * i]] += 1
+        odd[column[2 * i + 1] * width + other[2 * i + 1]] += 1
+    if len(column) % 2:
+        counts[column[-1], other[-1]] += 1
+    for a in range(counts.shape[0]):
+        for b in range(counts.shape[1]):
+            counts[a, b] += np.float64(even[a * counts.shape[1] + b]) + odd[a * counts.shape[1] + b]
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dfs.kernels.compiling import inline, kernel
+from dfs.kernels.compiling import inline, kernel, summing_kernel
 from dfs.kernels.sorting import row_of, tied
 
 
@@ -26,98 +26,164 @@ def centred_ranks(
             ranks[j, row_of(packed[i], row_bits)] = 0
 
 
-@kernel
-def complete_rank_products(
-    words: np.ndarray, present: np.ndarray, row_bits: int, target_ranks: np.ndarray, sums: np.ndarray
-) -> None:
-    """Σx² and Σxy of the ranks, for unweighted columns with nothing missing. Others are skipped."""
-    rows = words.shape[1]
+@summing_kernel
+def complete_rank_products(words: np.ndarray, row_bits: int, doubled: np.ndarray | None) -> np.ndarray:
+    """Σx² and Σxy of the ranks of unweighted columns with nothing missing.
+
+    A word's payload is the target's rank, doubled and counted from 0, or else a row to look up in `doubled`.
+    """
+    rows, sums = words.shape[1], np.empty((len(words), 2))
+    middle = (rows - 1) / 2
     for j in range(len(words)):
-        if present[j] < rows:
-            continue
         packed = words[j]
-        # Take every rank as untied, in a loop free of branches that keeps many lookups in flight.
+        # Take every rank as untied, in a loop free of branches, and then correct for the ties.
         xx, xy = (float(rows) ** 3 - rows) / 12, 0.0
         for i in range(rows):
-            xy += (i - (rows - 1) / 2) * target_ranks[row_of(packed[i], row_bits)]
-        i = 1
-        while i < rows:
-            start = i - 1
-            while i < rows and tied(packed[i - 1], packed[i], row_bits):
-                i += 1
-            if i - start > 1:
-                xx -= (float(i - start) ** 3 - (i - start)) / 12
-                for at in range(start, i):
-                    xy += ((start + i - 1) / 2 - at) * target_ranks[row_of(packed[at], row_bits)]
-            i += 1
-        sums[j, 1], sums[j, 3] = xx, xy
+            xy += (i - middle) * (_doubled(packed[i], row_bits, doubled) - 2 * middle)
+        start = 0
+        while start < rows:
+            end = _run_end(packed, start, rows, row_bits)
+            if end - start > 1:
+                xx -= (float(end - start) ** 3 - (end - start)) / 12
+                for at in range(start, end):
+                    xy += ((start + end - 1) / 2 - at) * (
+                        _doubled(packed[at], row_bits, doubled) - 2 * middle
+                    )
+            start = end
+        sums[j, 0], sums[j, 1] = xx, xy / 2
+    return sums
+
+
+@inline
+def _doubled(word: np.uint64, row_bits: int, doubled: np.ndarray | None) -> float:
+    payload = row_of(word, row_bits)
+    return np.float64(np.int64(payload) if doubled is None else doubled[payload])
 
 
 @inline
 def _run_end(packed: np.ndarray, start: int, stop: int, row_bits: int) -> int:
     end = start + 1
-    while end < stop and tied(packed[end - 1], packed[end], row_bits):
+    while end < stop and tied(packed[np.uint64(end - 1)], packed[np.uint64(end)], row_bits):
         end += 1
     return end
 
 
 @kernel
-def rank_products(
+def distinct_places(words: np.ndarray, row_bits: int) -> np.ndarray:
+    """For each row of one sorted column, how many distinct values lie below its own."""
+    places, place = np.empty(len(words), np.uint32), 0
+    for i in range(len(words)):
+        place += i > 0 and not tied(words[i - 1], words[i], row_bits)
+        places[row_of(words[i], row_bits)] = place
+    return places
+
+
+@kernel
+def weighted_rank_sums(
     values: np.ndarray,
     words: np.ndarray,
     present: np.ndarray,
     row_bits: int,
-    chosen: np.ndarray,
-    target_words: np.ndarray,
+    places: np.ndarray,
     weights: np.ndarray | None,
     slices: np.ndarray,
-    slice_weights: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Σw, Σx², Σy² and Σxy of the ranks of the `chosen` columns' complete pairs.
+    repeats: np.ndarray,
+    target_ranks: np.ndarray,
+) -> np.ndarray:
+    """Columns × (Σw, Σx², Σy², Σxy) × weightings, of the ranks of complete pairs.
 
-    `slice_weights` is slices × weightings and `sums` is columns × 4 × weightings: several weightings
-    share each scattered memory access, and none needs another sort.
+    `repeats` is slices × weightings: several weightings share each scattered memory access.
+    `places` are the target's `distinct_places`, and `target_ranks` is scratch, distinct targets × weightings.
     """
-    rows, lanes = words.shape[1], slice_weights.shape[1]
-    target_ranks = np.empty((rows, lanes))
-    below, run, run_y = np.empty(lanes), np.empty(lanes), np.empty(lanes)
-    for j in chosen:
-        column, packed, total = values[j], words[j], np.zeros(len(slice_weights))
-        for row in range(rows):
-            if column[row] == column[row]:
-                total[slices[row]] += 1.0 if weights is None else weights[row]
+    sums, of_target = np.empty((len(values), 4, repeats.shape[1])), np.empty((2, repeats.shape[1]))
+    for j in range(len(values)):
+        if j == 0 or min(present[j - 1], present[j]) < len(
+            places
+        ):  # Complete columns share the target's ranks.
+            of_target = _rank_target(values[j], places, weights, slices, repeats, target_ranks)
+        xx, xy = _rank_products(
+            words[j, : present[j]], row_bits, places, weights, slices, repeats, target_ranks, of_target[0]
+        )
+        for lane in range(repeats.shape[1]):
+            sums[j, 0, lane], sums[j, 1, lane] = of_target[0, lane], xx[lane]
+            sums[j, 2, lane], sums[j, 3, lane] = of_target[1, lane], xy[lane]
+    return sums
+
+
+@kernel
+def _rank_target(
+    column: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray | None,
+    slices: np.ndarray,
+    repeats: np.ndarray,
+    ranks: np.ndarray,
+) -> np.ndarray:
+    """Fill `ranks`, distinct targets × weightings, over the rows where `column` is present. Returns Σw and Σy²."""
+    lanes, sums = repeats.shape[1], np.zeros((2, repeats.shape[1]))
+    ranks.fill(0.0)
+    for row in range(len(column)):
+        weight = (1.0 if weights is None else weights[row]) * (column[row] == column[row])
+        place, each = places[row], slices[row]
         for lane in range(lanes):
-            sums[j, 0, lane] = sums[j, 1, lane] = sums[j, 2, lane] = sums[j, 3, lane] = 0.0
-            for each in range(len(total)):
-                sums[j, 0, lane] += total[each] * slice_weights[each, lane]
-        for is_target in (True, False):
-            order, stop = (target_words, rows) if is_target else (packed, present[j])
-            squares, products = sums[j, 2 if is_target else 1], sums[j, 3]
-            for lane in range(lanes):
-                below[lane], run[lane], run_y[lane] = -sums[j, 0, lane] / 2, 0.0, 0.0
-            start = 0
-            while start < stop:
-                end = _run_end(order, start, stop, row_bits)
-                for at in range(start, end):
-                    row = row_of(order[at], row_bits)
-                    weight, each = 1.0 if weights is None else weights[row], slices[row]
-                    if is_target:
-                        weight *= column[row] == column[row]
-                        for lane in range(lanes):
-                            run[lane] += weight * slice_weights[each, lane]
-                    else:
-                        for lane in range(lanes):
-                            run[lane] += weight * slice_weights[each, lane]
-                            run_y[lane] += weight * slice_weights[each, lane] * target_ranks[row, lane]
-                for at in range(start, end if is_target else 0):
-                    row = row_of(order[at], row_bits)
-                    for lane in range(lanes):
-                        target_ranks[row, lane] = below[lane] + run[lane] / 2
+            ranks[place, lane] += weight * repeats[each, lane]
+    for place in range(len(ranks)):
+        for lane in range(lanes):
+            sums[0, lane] += ranks[place, lane]
+    below = -sums[0] / 2
+    for place in range(len(ranks)):
+        for lane in range(lanes):
+            run = ranks[place, lane]
+            ranks[place, lane] = below[lane] + run / 2
+            sums[1, lane] += run * ranks[place, lane] ** 2
+            below[lane] += run
+    return sums
+
+
+@kernel
+def _rank_products(
+    packed: np.ndarray,
+    row_bits: int,
+    places: np.ndarray,
+    weights: np.ndarray | None,
+    slices: np.ndarray,
+    repeats: np.ndarray,
+    target_ranks: np.ndarray,
+    totals: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Σx² and Σxy under each weighting, from the sorted words of a column's present values."""
+    lanes = repeats.shape[1]
+    below, xx, xy, run, run_y = (
+        -totals / 2,
+        np.zeros(lanes),
+        np.zeros(lanes),
+        np.zeros(lanes),
+        np.zeros(lanes),
+    )
+    # Looking rows up in a loop of their own keeps many of those cache misses in flight.
+    near_places, near_slices, near_weights = (
+        np.empty(1024, np.uint32),
+        np.empty(1024, np.uint8),
+        np.empty(1024),
+    )
+    for first in range(0, len(packed), 1024):
+        count = min(1024, len(packed) - first)
+        for k in range(count):
+            row = row_of(packed[first + k], row_bits)
+            near_places[k], near_slices[k] = places[row], slices[row] if len(repeats) > 1 else 0
+            near_weights[k] = 1.0 if weights is None else weights[row]
+        for k in range(count):
+            place, each, weight, i = near_places[k], near_slices[k], near_weights[k], first + k
+            if i + 1 < len(packed) and tied(packed[i], packed[i + 1], row_bits):
                 for lane in range(lanes):
-                    rank = below[lane] + run[lane] / 2
-                    squares[lane] += run[lane] * rank * rank
-                    products[lane] += run_y[lane] * rank
-                    below[lane] += run[lane]
-                    run[lane] = run_y[lane] = 0.0
-                start = end
+                    run[lane] += weight * repeats[each, lane]
+                    run_y[lane] += weight * repeats[each, lane] * target_ranks[place, lane]
+                continue
+            for lane in range(lanes):
+                own = weight * repeats[each, lane]
+                rank = below[lane] + (run[lane] + own) / 2
+                xx[lane] += (run[lane] + own) * rank * rank
+                xy[lane] += (run_y[lane] + own * target_ranks[place, lane]) * rank
+                below[lane] += run[lane] + own
+                run[lane] = run_y[lane] = 0.0
+    return xx, xy

@@ -25,20 +25,29 @@ class Sorted:
     present: np.ndarray
     """How many values each column has."""
     row_bits: int
+    carries_payload: bool
 
     def rows(self) -> np.ndarray:
         return (self.words & U64((1 << self.row_bits) - 1)).view(np.int64)
 
 
-def sort_columns(values: np.ndarray, scratch: np.ndarray | None = None) -> Sorted:
-    """Sort every column. `scratch` lends memory: a uint64 array at least as large as `values`."""
+def sort_columns(
+    values: np.ndarray, scratch: np.ndarray | None = None, payload: np.ndarray | None = None
+) -> Sorted:
+    """Sort every column. `scratch` lends memory: a uint64 array at least as large as `values`.
+
+    `payload` holds a number below twice the rows for each row. It takes the row number's place, which saves
+    looking it up afterwards, unless a value is missing or lost bits.
+    """
     words = np.empty(values.shape, U64) if scratch is None else scratch[: len(values)]
-    row_bits = max(values.shape[1] - 1, 1).bit_length()
-    present, rounded = _pack(values, row_bits, words)
+    row_bits = (2 * values.shape[1]).bit_length()
+    present, rounded = _pack(values, row_bits, payload, words)
+    if payload is not None and (rounded.any() or present.min() < values.shape[1]):
+        return sort_columns(values, words)
     words.view(np.float64).sort(axis=1)
     if rounded.any():
         _repair(values, words, row_bits, _collisions(values, words, present, rounded, row_bits))
-    return Sorted(words, present, row_bits)
+    return Sorted(words, present, row_bits, payload is not None)
 
 
 @inline
@@ -52,7 +61,9 @@ def tied(previous: np.uint64, word: np.uint64, row_bits: int) -> bool:
 
 
 @kernel
-def _pack(values: np.ndarray, row_bits: int, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _pack(
+    values: np.ndarray, row_bits: int, payload: np.ndarray | None, words: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Fill `words`. Returns, per column, the count of values and whether any lost bits."""
     present, rounded = np.empty(len(values), np.int64), np.empty(len(values), np.bool_)
     key_mask = ~((U64(1) << U64(row_bits)) - U64(1))
@@ -63,7 +74,9 @@ def _pack(values: np.ndarray, row_bits: int, words: np.ndarray) -> tuple[np.ndar
             value = np.float64(column[i]) + 0.0  # Turns −0.0 into 0.0.
             bits = np.float64(value).view(U64)
             key = ((~bits if value < 0 else bits | _SIGN) >> U64(3)) | _ORDINARY
-            packed[i] = ((key if value == value else _MISSING) & key_mask) | U64(i)
+            packed[i] = ((key if value == value else _MISSING) & key_mask) | U64(
+                i if payload is None else payload[i]
+            )
             count += value == value
             every_bit |= bits
         present[j], rounded[j] = count, row_of(every_bit, row_bits + 3) != 0

@@ -75,13 +75,12 @@ class _Fit:
         solution, spreads = solve(centred, count), centred.diagonal()[count:]
         residual = centred[count:, count:] - centred[count:, :count] @ solution.coefficients
         freedom = products.weight * overall - solution.rank - 1
-        tested = [
-            _test(members, centred, solution, residual, freedom, evidence.worst[column] / overall)
-            for column, members in enumerate(
-                np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
-            )
-        ]
-        score, statistic, error, f, terms_tested = np.array(tested).T
+        # An exact fit leaves only rounding, which may be zero or negative.
+        np.fill_diagonal(residual, np.maximum(residual.diagonal(), 1e-16 * spreads))
+        noise = residual / (freedom if freedom > 0 else np.nan)
+        score, statistic, error, f, terms_tested = _test_columns(
+            owners, centred, solution, noise, evidence.worst / overall
+        )
         freedom = np.minimum(freedom, products.weight * evidence.worst - 2)
         means = np.nan_to_num(products.origins + products.offsets)[terms]
         return cls(
@@ -111,42 +110,49 @@ class _Fit:
         )
 
 
-def _test(
-    members: np.ndarray,
-    centred: np.ndarray,
-    solution: Solution,
-    residual: np.ndarray,
-    freedom: float,
-    share: float,
-) -> tuple[float, ...]:
-    """One column's score, coefficient, standard error, F and number of coefficients tested."""
-    alone, members = len(members) == 1, members[centred.diagonal()[members] > 0]
-    spreads = centred.diagonal()[len(solution.coefficients) :]
-    present = np.flatnonzero(spreads > 0)
-    if not len(members) or not len(present):
-        return (np.nan,) * 5
-    block, beta = np.ix_(members, members), solution.coefficients[np.ix_(members, present)]
-    noise = residual[np.ix_(present, present)] / (freedom * share if freedom > 0 else np.nan)
-    effects = (beta * (centred[block] @ beta)).sum(axis=0)
-    if len(members) > 1:  # Many levels explain some variance by chance alone.
-        by_chance = (centred[block] * solution.inverse[block]).sum() * (1 - 1 / len(members))
-        effects = np.maximum(effects - by_chance * np.nan_to_num(noise.diagonal()), 0)
-    effects = effects / spreads[present]
-    strongest, free = effects.argmax(), max(len(present) - 1, 1)  # The last class's indicator adds nothing.
-    error = np.sqrt(max(noise[strongest, strongest], 0) * solution.inverse[block][0, 0])
-    wald = np.nan
-    if freedom > 0:
-        spanned = beta[:, :free].T @ _inverse(solution.inverse[block]) @ beta[:, :free]
-        floor = np.diag(spreads[present[:free]]) * 1e-16 / freedom  # An exact fit leaves only rounding.
-        wald = (spanned * _inverse(noise[:free, :free] + floor)).sum()
-    shown = (beta[0, strongest], error) if alone else (np.nan, np.nan)
-    return np.sqrt(effects.mean()), *shown, wald / (len(members) * free), len(members) * free
+def _test_columns(
+    owners: np.ndarray, centred: np.ndarray, solution: Solution, noise: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """Per column: its score, coefficient, standard error, F and the number of coefficients tested.
 
-
-def _inverse(matrix: np.ndarray) -> np.ndarray:
-    return (
-        1 / np.maximum(np.abs(matrix), 1e-300) if len(matrix) == 1 else np.linalg.pinv(matrix, hermitian=True)
+    `noise` is the residuals' covariance, and `shares` what groups leave of each column's evidence.
+    """
+    varying, spreads = (
+        np.flatnonzero(centred.diagonal()[: len(owners)] > 0),
+        centred.diagonal()[len(owners) :],
     )
+    varying, present = varying[np.argsort(owners[varying], kind="stable")], np.flatnonzero(spreads > 0)
+    widths, tested = np.bincount(owners[varying], minlength=len(shares)), np.full((5, len(shares)), np.nan)
+    noise, free = noise[np.ix_(present, present)], max(len(present) - 1, 1)  # The last class adds nothing.
+    for width in (
+        np.unique(widths[widths > 0]) if len(present) else ()
+    ):  # Columns of as many terms go together.
+        columns, terms = (
+            np.flatnonzero(widths == width),
+            varying[widths[owners[varying]] == width].reshape(-1, width),
+        )
+        blocks, beta = (terms[:, :, None], terms[:, None]), solution.coefficients[terms][:, :, present]
+        products, inverse, share = centred[blocks], solution.inverse[blocks], shares[columns]
+        # Many levels explain some variance by chance alone.
+        by_chance = (products * inverse).sum(axis=(1, 2)) * (1 - 1 / width) / share
+        effects = (beta * (products @ beta)).sum(axis=1) - np.outer(
+            by_chance, np.nan_to_num(noise.diagonal())
+        )
+        effects = effects.clip(0) / spreads[present]
+        strongest, beta_free = effects.argmax(axis=1), beta[:, :, :free]
+        spanned = beta_free.mT @ np.linalg.pinv(inverse, hermitian=True) @ beta_free
+        wald = (spanned * np.linalg.pinv(np.nan_to_num(noise[:free, :free]), hermitian=True)).sum(
+            axis=(1, 2)
+        ) * share
+        tested[0, columns], tested[3, columns], tested[4, columns] = (
+            np.sqrt(effects.mean(axis=1)),
+            wald / (width * free),
+            width * free,
+        )
+        tested[1, columns] = beta[np.arange(len(columns)), 0, strongest]
+        tested[2, columns] = np.sqrt(noise.diagonal()[strongest] * inverse[:, 0, 0] / share)
+    tested[1:3, np.bincount(owners) > 1] = np.nan  # A categorical column has no one coefficient.
+    return tested
 
 
 def _p_values(f: np.ndarray, tested: np.ndarray, freedom: np.ndarray) -> np.ndarray:

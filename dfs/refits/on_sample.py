@@ -200,9 +200,8 @@ def _refit(gauge: Gauge, unit: np.ndarray, fitted: Fitted, *rows: Any) -> np.nda
 
 def _evaluate(fit: Fit) -> Trial:
     target, weights, metric = fit.test.target, fit.test.weights, fit.setup.metric
-    matrix, started = fit.test.matrix(), time.perf_counter()
-    predictions = fit.fitted.predict(matrix)
-    extras: dict[str, Any] = {"predict_seconds": time.perf_counter() - started}
+    predictions, seconds = _timed_predictions(fit.fitted, fit.test.matrix())
+    extras: dict[str, Any] = {"predict_seconds": seconds}
     if fit.fitted.out_of_bag is not None:
         extras["out_of_bag"] = fit.fitted.out_of_bag
     if fit.setup.classes:
@@ -220,6 +219,16 @@ def _evaluate(fit: Fit) -> Trial:
             "Use the default metric, or fewer --folds."
         )
     return Trial(parts, shares, len(fit.train.rows), len(target), extras=extras)
+
+
+def _timed_predictions(fitted: Fitted, matrix: np.ndarray) -> tuple[np.ndarray, float]:
+    """The best processor time of a few runs, which neither a cold cache nor another job can inflate."""
+    seconds: list[float] = []
+    while len(seconds) < 2 or (len(seconds) < 5 and sum(seconds) < 0.005):
+        started = time.thread_time()
+        predictions = fitted.predict(matrix)
+        seconds.append(time.thread_time() - started)
+    return predictions, min(seconds)
 
 
 def _per_class(

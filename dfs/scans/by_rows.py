@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dfs.engine import Job
+from dfs.kernels.moments import deal
 from dfs.scans.memory import batch_rows, row_blocks, slices_fit
 from dfs.scans.needs import Need, join_blocks, merge_tree
 from dfs.scans.requests import digest
@@ -16,7 +17,7 @@ from dfs.sources import Reader
 from dfs.table.dataset import Dataset, Subset
 from dfs.table.probes import Probes
 from dfs.table.rows import RowCursor
-from dfs.table.tiles import Block, Tile, stream_tiles
+from dfs.table.tiles import BatchRows, Block, Tile, stream_tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +59,16 @@ class Parts:
         slices = tile.rows.slices(self.stratified)
         order = np.argsort(slices, kind="stable")
         members = np.split(order, np.bincount(slices, minlength=self.of_slices.shape[1]).cumsum())
-        for repeats in self.of_slices:
-            chosen = np.concatenate([members[each] for each in np.flatnonzero(repeats)])
-            yield tile.taken(chosen, repeats[slices[chosen]]) if len(chosen) else None
+        chosen = (
+            np.concatenate([members[each] for each in np.flatnonzero(repeats)]) for repeats in self.of_slices
+        )
+        if self.of_slices.sum(axis=0).max() > 1:
+            for rows, repeats in zip(chosen, self.of_slices, strict=True):
+                yield tile.taken(rows, repeats[slices[rows]]) if len(rows) else None
+            return
+        parts = list(chosen)
+        for rows, values in zip(parts, deal(tile.values, parts), strict=True):
+            yield tile.taken(rows, values=values) if len(rows) else None
 
 
 def row_jobs(dataset: Dataset, needs: Sequence[Need]) -> list[Job]:
@@ -114,7 +122,12 @@ def _merged(dataset: Dataset, need: Need, plan: Parts, states: list[Job]) -> Job
 
 
 def _scan_piece(
-    reader: Reader, cursor: RowCursor, block: Block, probes: Probes | None, batch: int, plans: Sequence[Parts]
+    reader: Reader,
+    cursor: RowCursor,
+    block: Block,
+    probes: Probes | None,
+    batch: BatchRows,
+    plans: Sequence[Parts],
 ) -> list[list[Any]]:
     pending: list[list[list[Any]]] = [[] for _ in plans]
     for tile in stream_tiles(reader, cursor, block, probes, batch):

@@ -11,10 +11,12 @@ from dfs.errors import InputError
 from dfs.scans.needs import Need
 from dfs.table.dataset import Dataset
 from dfs.table.numbers import Kind
+from dfs.table.tiles import BatchRows
 
 _BATCH_CELLS = 1 << 22  # Small enough to stay in the processor's last cache.
 _LEAST_BATCH_ROWS = 8192
-_ROWS_PER_PART = 2048
+_ROWS_PER_PART = 4096
+_ROW_GROUP = 1 << 20  # What most writers use, at most.
 _BYTES_PER_CELL = 32  # Arrow's copy, the matrix and a working copy or two, at eight bytes each.
 _BYTES_PER_ROW = 56  # The roles, and one column being sorted.
 _BLOCK_CELLS = 1 << 24
@@ -90,12 +92,14 @@ def _split(columns: np.ndarray, width: float, multiple: int) -> list[np.ndarray]
     return np.array_split(columns, min(count, len(columns)))
 
 
-def batch_rows(dataset: Dataset, columns: int, parts: int, row_bytes: int) -> int:
+def batch_rows(dataset: Dataset, columns: int, parts: int, row_bytes: int) -> BatchRows:
     wanted = max(_BATCH_CELLS // (columns + 8), _LEAST_BATCH_ROWS, parts * _ROWS_PER_PART)
     per_row = (columns + 8) * _BYTES_PER_CELL + 2 * row_bytes
     rows = max(min(wanted, dataset.engine.task_memory // per_row), 16)
-    dataset.engine.expect_task(min(rows, dataset.rows) * per_row)
-    return rows
+    read = max(rows, min(_ROW_GROUP, (dataset.engine.task_memory - rows * per_row) // ((columns + 8) * 12)))
+    longest = max(piece.rows for piece, _ in dataset.pieces)
+    dataset.engine.expect_task(min(rows, longest) * per_row + min(read - rows, longest) * (columns + 8) * 12)
+    return BatchRows(read, rows)
 
 
 def slices_fit(dataset: Dataset, parts: int, subsets: int, state_bytes: int) -> bool:

@@ -87,6 +87,24 @@ def gather(*awaitables: Awaitable[Any]) -> Awaitable[list[Any]]:
     return _Gathering(awaitables)
 
 
+class _Shared:
+    def __init__(self, awaitable: Awaitable[Any]) -> None:
+        self.steps, self.outcome = awaitable.__await__(), Request()
+
+    def __await__(self) -> Generator[list[Request], None, Any]:
+        while not self.outcome.done:
+            try:
+                yield next(self.steps)
+            except StopIteration as finished:
+                self.outcome.answer(finished.value)
+        return self.outcome.result
+
+
+def shared(awaitable: Awaitable[Any]) -> Awaitable[Any]:
+    """Work that several coroutines may wait for, done once."""
+    return _Shared(awaitable)
+
+
 def digest(*parts: Any) -> str:
     """A name for a piece of work that is the same in every process, for checkpoints."""
     hashed = hashlib.sha256()

@@ -8,8 +8,9 @@ import numpy as np
 from dfs.engine import Job
 from dfs.methods import Method
 from dfs.scans import ColumnSummary, hold, scan
+from dfs.scans.requests import shared
 from dfs.summaries.profile import statuses
-from dfs.table.dataset import Subset, View
+from dfs.table.dataset import Dataset, Subset, View
 from dfs.table.probes import Probes
 from dfs.table.rows import Rows
 from dfs.table.tiles import Tile
@@ -36,13 +37,26 @@ async def with_probes(view: View, method: Method, count: int) -> View:
     if not len(usable):
         return view
     originals = np.resize(np.random.default_rng(dataset.plan.seed).permutation(usable), count)
+    # Replicates share one probed dataset, and so their passes.
+    key = ("probed", originals.tobytes())
+    if key not in dataset.remembered:
+        dataset.remembered[key] = shared(_probed(dataset, originals))
+    return View(
+        await dataset.remembered[key],
+        np.append(view.columns, len(dataset.columns) + np.arange(count)),
+        view.subset,
+    )
+
+
+async def _probed(dataset: Dataset, originals: np.ndarray) -> Dataset:
     placed = await scan(_Pool(), View(dataset, np.unique(originals)))
     pooled = np.concatenate([columns for columns, _ in placed])
     places = np.argsort(pooled)[np.searchsorted(np.sort(pooled), originals)]
     [probes] = await hold([Job(_join, [held for _, held in placed], places)], _Pool.label)
-    columns = dataset.columns.with_copies(originals, [f"<probe {number + 1}>" for number in range(count)])
-    probed = replace(dataset, columns=columns, probes=probes, probe_count=count, remembered={})
-    return View(probed, np.append(view.columns, len(dataset.columns) + np.arange(count)), view.subset)
+    columns = dataset.columns.with_copies(
+        originals, [f"<probe {number + 1}>" for number in range(len(originals))]
+    )
+    return replace(dataset, columns=columns, probes=probes, probe_count=len(originals), remembered={})
 
 
 def _join(blocks: Sequence[Probes], places: np.ndarray) -> Probes:

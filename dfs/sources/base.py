@@ -27,10 +27,16 @@ class InMemory:
     table: pa.Table
 
     def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
-        table = self.table.select(columns)
-        for start in range(0, len(table), batch_rows):
+        return InMemory(self.table.select(columns)).slices(batch_rows)
+
+    def slices(self, rows: int) -> Iterator[pa.Table]:
+        for start in range(0, len(self.table), rows):
             # Arrow does not clip the slice of a table that has no columns.
-            yield table.slice(start, min(batch_rows, len(table) - start))
+            yield (
+                self.table
+                if rows >= len(self.table)
+                else self.table.slice(start, min(rows, len(self.table) - start))
+            )
 
     def __sizeof__(self) -> int:
         # Dask decides from this when to spill and which way to move data.

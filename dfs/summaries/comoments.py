@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import ceil
 
 import numpy as np
 
@@ -82,15 +83,14 @@ def multiply(parts: Sequence[np.ndarray], weights: np.ndarray | None) -> Product
     starts, rows = np.cumsum([0, *map(len, parts)]), parts[0].shape[1]
     terms, origins = starts[-1], np.concatenate([first_finite(part) for part in parts])
     roots = None if weights is None else np.sqrt(weights)
-    step = min(rows, max(_CHUNK_CELLS // terms, _LEAST_CHUNK_ROWS))
+    step = ceil(rows / max(rows // max(_CHUNK_CELLS // terms, _LEAST_CHUNK_ROWS), 1))
     # A last term of ones gives the plain sums from the same BLAS call.
-    chunk, gaps = np.ones((terms + 1, step)), np.empty(terms, bool)
+    buffer, gaps = np.empty((terms + 1) * step), np.empty(terms, bool)
     sums, with_absent, both_absent = np.zeros((terms + 1, terms + 1)), None, None
     for start in range(0, rows, step):
-        chunk = chunk if start + step <= rows else np.ones((terms + 1, rows - start))
+        chunk = buffer[: (terms + 1) * min(step, rows - start)].reshape(terms + 1, -1)
         root = None if roots is None else roots[start : start + step]
-        if root is not None:
-            chunk[-1] = root
+        chunk[-1] = 1.0 if root is None else root
         for part, first, last in zip(parts, starts, starts[1:], strict=False):
             shift_into(part, start, origins[first:last], root, chunk[first:last], gaps[first:last])
         sums += chunk @ chunk.T

@@ -39,13 +39,14 @@ def _rank_sums(
 ) -> np.ndarray:
     """Rank complete pairs by the target, then carry those ranks through a ranking by the column."""
     rows, sums = int(cursors[0].plan.sizes.sum()), np.zeros(4)
+    weighted = subset is not None or cursors[0].plan.weighted
     pairs = (
         each
         for reader, cursor in zip(readers, cursors, strict=True)
         for each in _pairs(reader, cursor, block, probes, subset, at_once)
     )
     by_column = (
-        _records(records["payload"], ranks, records["weight"] if len(records.dtype) > 2 else None)
+        _records(records["payload"], ranks, weights_of(records) if weighted else None)
         for records, ranks in rank_on_disk(pairs, at_once, rows)
     )
     for records, x in rank_on_disk(by_column, at_once, rows):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfs.kernels.ranks import centred_ranks, complete_rank_products, rank_products
+from dfs.kernels.ranks import complete_rank_products, distinct_places, weighted_rank_sums
 from dfs.kernels.sorting import Sorted, sort_columns
 from dfs.scans import ColumnSummary, scan
 from dfs.scans.memory import columns_fit
@@ -15,18 +15,22 @@ from dfs.table.rows import Rows
 from dfs.table.tiles import Tile
 
 _CELLS_AT_ONCE = 1 << 16
-_RANK_TABLE_CELLS = 1 << 25
-_MOST_LANES = 32
+_RANK_TABLE_CELLS = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
 class _Target:
-    sorted: Sorted
-    ranks: np.ndarray
+    places: np.ndarray
+    """Each row's place among the distinct values."""
+    doubled: np.ndarray
+    """Each row's unweighted rank from 0, doubled to make it whole."""
     squares: float
     slices: np.ndarray
     repeats: np.ndarray
     """Slices × subsets."""
+
+    def __sizeof__(self) -> int:
+        return 9 * len(self.places)
 
 
 @dataclass(frozen=True)
@@ -37,53 +41,66 @@ class RankSums(ColumnSummary):
 
     def prepare(self, rows: Rows, subsets: Sequence[Subset | None]) -> _Target:
         target = sort_columns(rows.target[None])
-        # Centred ranks are halves, which float32 holds exactly up to 2^23, in half the cache.
-        ranks = np.empty((1, len(rows)), np.float32 if len(rows) <= 1 << 24 else np.float64)
-        centred_ranks(target.words, target.present, target.row_bits, None, ranks)
-        squares = float(np.einsum("i,i", ranks[0], ranks[0], dtype=np.float64))
-        stratified = {subset.stratified for subset in subsets if subset}
-        if not stratified:
-            return _Target(target, ranks[0], squares, np.zeros(len(rows), np.uint8), np.ones((1, 1)))
-        repeats = [subset.repeats if subset else (1,) * rows.plan.slices for subset in subsets]
-        return _Target(target, ranks[0], squares, rows.slices(stratified.pop()), np.array(repeats, float).T)
+        places = distinct_places(target.words[0], target.row_bits)
+        counts = np.bincount(places)
+        doubled = 2 * counts.cumsum() - counts - 1
+        squares = float(counts @ ((doubled - (len(rows) - 1)) / 2) ** 2)
+        slices, repeats = np.zeros(len(rows), np.uint8), np.ones((1, 1))
+        if stratified := {subset.stratified for subset in subsets if subset}:
+            slices = rows.slices(stratified.pop())
+            repeats = np.array(
+                [subset.repeats if subset else (1,) * rows.plan.slices for subset in subsets], float
+            ).T
+        return _Target(
+            places,
+            doubled.astype(np.min_scalar_type(max(2 * len(rows), 1 << 16)))[places],
+            squares,
+            slices,
+            repeats,
+        )
 
     def measure(self, tile: Tile, subsets: Sequence[Subset | None], prepared: _Target) -> list[np.ndarray]:
-        rows, plain = len(tile.rows), tile.rows.weights is None and list(subsets) == [None]
-        sums = np.empty((len(tile.columns), 4, len(subsets)))
-        step = max(1, _CELLS_AT_ONCE // rows)
-        scratch = np.empty((step, rows), np.uint64)
-        for start in range(0, len(sums), step):
-            values, out = tile.ordered[start : start + step], sums[start : start + step]
-            columns = sort_columns(values, scratch)
-            if plain:
-                out[:, 0], out[:, 2] = rows, prepared.squares
-                complete_rank_products(
-                    columns.words, columns.present, columns.row_bits, prepared.ranks, out[:, :, 0]
+        values, weights = tile.ordered, tile.rows.weights
+        if weights is None and list(subsets) == [None]:
+            step = max(1, _CELLS_AT_ONCE // values.shape[1])
+            scratch = np.empty((step, values.shape[1]), np.uint64)
+            return [
+                np.concatenate(
+                    [_plain(values[at : at + step], prepared, scratch) for at in range(0, len(values), step)]
                 )
-            others = np.flatnonzero((columns.present < rows) | (not plain))
-            if len(others):
-                _rank_again(values, columns, others, tile.rows.weights, prepared, out)
-        return list(np.moveaxis(sums, 2, 0))
+            ]
+        return list(_counted(values, sort_columns(values), weights, prepared))
 
 
-def _rank_again(
-    values: np.ndarray,
-    columns: Sorted,
-    chosen: np.ndarray,
-    weights: np.ndarray | None,
-    target: _Target,
-    out: np.ndarray,
-) -> None:
-    """Gaps and weights change the target's ranks too, which takes a counting pass but no further sort."""
-    lanes = int(np.clip(_RANK_TABLE_CELLS // values.shape[1], 1, _MOST_LANES))
-    for first in range(0, out.shape[2], lanes):
+def _plain(values: np.ndarray, target: _Target, scratch: np.ndarray) -> np.ndarray:
+    columns, rows = sort_columns(values, scratch, target.doubled), values.shape[1]
+    if columns.present.min() < rows:
+        return _counted(values, columns, None, target)[0]
+    xx, xy = complete_rank_products(
+        columns.words, columns.row_bits, None if columns.carries_payload else target.doubled
+    ).T
+    return np.column_stack([np.full(len(xx), rows), xx, np.full(len(xx), target.squares), xy])
+
+
+def _counted(values: np.ndarray, columns: Sorted, weights: np.ndarray | None, target: _Target) -> np.ndarray:
+    """Subsets × columns × sums. Gaps and weights change the target's ranks too, which takes no further sort."""
+    distinct, subsets = int(target.places.max()) + 1, target.repeats.shape[1]
+    lanes, sums = max(_RANK_TABLE_CELLS // distinct, 1), np.empty((subsets, len(values), 4))
+    for first in range(0, subsets, lanes):
         repeats = np.ascontiguousarray(target.repeats[:, first : first + lanes])
-        sums = np.empty((len(values), 4, repeats.shape[1]))
-        rank_products(
-            values, columns.words, columns.present, columns.row_bits, chosen,
-            target.sorted.words[0], weights, target.slices, repeats, sums,
-        )  # fmt: skip
-        out[chosen, :, first : first + lanes] = sums[chosen]
+        found = weighted_rank_sums(
+            values,
+            columns.words,
+            columns.present,
+            columns.row_bits,
+            target.places,
+            weights,
+            target.slices,
+            repeats,
+            np.empty((distinct, repeats.shape[1])),
+        )
+        sums[first : first + lanes] = np.moveaxis(found, 2, 0)
+    return sums
 
 
 def rank_sums(view: View) -> Awaitable[np.ndarray]:

@@ -107,6 +107,10 @@ class RowPlan:
         return 0 if self.labels is None else len(self.labels)
 
     @property
+    def weighted(self) -> bool:
+        return self.roles.weight is not None or self.weight_factors is not None
+
+    @property
     def thinned_share(self) -> float:
         return min(1.0, THINNED_ROWS / self.sizes.sum())
 

@@ -1,13 +1,16 @@
 """Reads tiles inside jobs: some columns of some rows, as one matrix."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dfs.errors import InputError
 from dfs.sources import Reader
+from dfs.sources.base import InMemory
 from dfs.table.dataset import Dataset, Subset
 from dfs.table.numbers import Kind, kept_apart, to_matrix, to_numeric
 from dfs.table.probes import Probes
@@ -43,13 +46,23 @@ class Tile:
             self.columns, self.categorical, self.values.take(self.rows.thinning, axis=1), self.rows.thinned
         )
 
-    def taken(self, chosen: np.ndarray, repeats: np.ndarray | None = None) -> "Tile":
-        """Some rows, each counted `repeats` times. They no longer know their places in the table."""
+    def taken(
+        self, chosen: np.ndarray, repeats: np.ndarray | None = None, values: np.ndarray | None = None
+    ) -> "Tile":
+        """Some rows, each counted `repeats` times, whose `values` may be at hand already.
+
+        They no longer know their places in the table.
+        """
         weights = None if self.rows.weights is None else self.rows.weights[chosen]
         if repeats is not None and (repeats != 1).any():
             weights = repeats.astype(np.float64) * (1.0 if weights is None else weights)
-        rows = replace(self.rows, target=self.rows.target[chosen], weights=weights, groups=None, times=None)
-        return replace(self, values=self.values.take(chosen, axis=1), rows=rows)
+        rows = Rows(self.rows.plan, self.rows.earlier, self.rows.target[chosen], weights, None, None)
+        return Tile(
+            self.columns,
+            self.categorical,
+            self.values.take(chosen, axis=1) if values is None else values,
+            rows,
+        )
 
 
 def subset_weights(rows: Rows, subset: Subset | None) -> np.ndarray | None:
@@ -90,14 +103,33 @@ class Block:
         return Tile(self.columns, self.categorical, values, rows, apart)
 
 
+class BatchRows(NamedTuple):
+    read: int
+    """Parquet decodes fastest a whole row group at a time."""
+    tile: int
+    """Sums run fastest on what fits in the cache."""
+
+
+@dataclass(frozen=True)
+class _Resliced:
+    reader: Reader
+    read_rows: int
+
+    def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
+        for table in self.reader.read(columns, self.read_rows):
+            yield from InMemory(table).slices(
+                ceil(len(table) / ceil(len(table) / batch_rows)) if len(table) else 1
+            )
+
+
 def stream_tiles(
-    reader: Reader, cursor: RowCursor, block: Block, probes: Probes | None, batch_rows: int
+    reader: Reader, cursor: RowCursor, block: Block, probes: Probes | None, batch: BatchRows
 ) -> Iterator[Tile]:
     """One piece, a batch at a time."""
-    for batch, used, rows in cursor.walk(reader, block.names, batch_rows):
+    for table, used, rows in cursor.walk(_Resliced(reader, batch.read), block.names, batch.tile):
         if len(rows):
-            batch = batch.select(range(len(block.names)))
-            values = to_matrix(batch if used is None or not block.names else batch.filter(used))
+            table = table.select(range(len(block.names)))
+            values = to_matrix(table if used is None or not block.names else table.filter(used))
             yield block.tile(values if block.names else np.empty((0, len(rows))), rows, probes)
 
 
