@@ -102,7 +102,7 @@ def drop_column() -> Iterator[Lap]:
     settings = defaults(15_000, 1_500, shape.columns, rough=False) | objective(2) | {"num_threads": 2}
     del settings["num_iterations"], settings["early_stopping_round"]
     for model, rounds in (("boosted", None), ("boosted:early_stopping_rounds=0,n_estimators=50", 50)):
-        ours, ranking = timed(lambda: dfs.rank(shape.path(), "y", "drop_column", model=model, folds=4), 1)  # noqa: B023
+        ours, ranking = timed(lambda: dfs.rank(shape.path(), "y", "drop_column", model=model, folds=4), 1)
         assert set(ranking.top(8)) <= {f"x{j}" for j in range(10)}
         theirs = lofo_seconds(
             shape.path(),
@@ -129,7 +129,7 @@ class _Stopping(LGBMClassifier):
 def select() -> Iterator[Lap]:
     from boruta import BorutaPy
 
-    path, _ = madelon()
+    path = madelon()
     frame = pd.read_parquet(path)
     train, test = frame[:2000], frame[2000:]
 
@@ -163,7 +163,7 @@ def select() -> Iterator[Lap]:
 def start_up() -> Iterator[Lap]:
     for arguments, limit in ((["--help"], 0.3), (["rank", "example:wine"], 2.5)):
         command = [sys.executable, "-m", "dfs", *arguments]
-        seconds, _ = timed(lambda: subprocess.run(command, check=True, capture_output=True))  # noqa: B023
+        seconds, _ = timed(lambda: subprocess.run(command, check=True, capture_output=True))
         yield Lap(f"`dfs {' '.join(arguments)}`, whole process", "the limit", limit, seconds, 1)
 
 

@@ -129,7 +129,7 @@ def mrmr_f_test() -> Iterator[Lap]:
 
     for name, shape, target in (("tall", TALL, 4), ("wide", WIDE, 1)):
         ours, found = time_rank(shape.path(), "mrmr:measure=f_test,k=30,screen=false")
-        theirs, expected = timed(lambda: peer(shape.path()))  # noqa: B023
+        theirs, expected = timed(lambda: peer(shape.path()))
         # Implementations floor the redundancy differently, which reorders columns that are all but independent.
         assert picks(found)[0] == expected[0] and set(picks(found)[:10]) <= set(expected)
         yield Lap(f"`mrmr:measure=f_test`, 30 picks, {name}", "mrmrs", theirs, ours, target)
@@ -158,7 +158,7 @@ def intervals() -> Iterator[Lap]:
     for method, (shape, name, peer) in peers.items():
         values, target = read_matrix(shape.path())
         rows = np.flatnonzero(random.random(len(target)) < 0.8)
-        once, _ = timed(lambda: peer(values[rows], target[rows]), 2)  # noqa: B023
+        once, _ = timed(lambda: peer(values[rows], target[rows]), 2)
         once *= 20 if method == "mutual_info" else 1
         ours, _ = time_rank(shape.path(), method, intervals=True, replicates=100)
         table = "tall" if shape is TALL else "medium"

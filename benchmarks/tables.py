@@ -77,10 +77,10 @@ MEDIUM = Shape(200_000, 200, files=2, dtype="float64", positives=0.1)
 WIDE = Shape(5_000, 20_000, copies=False)
 
 
-def madelon() -> tuple[str, set[str] | None]:
-    """The real table if DFS_BENCHMARK_MADELON names it, or else one from the same recipe, with its signals."""
-    if real := os.environ.get("DFS_BENCHMARK_MADELON"):
-        return real, None
+def madelon() -> str:
+    """The real table if DFS_BENCHMARK_DATA names a folder that holds it, or else one from the same recipe."""
+    if folder := os.environ.get("DFS_BENCHMARK_DATA"):
+        return f"{folder}/madelon.parquet"
     from sklearn.datasets import make_classification
 
     recipe = {"n_informative": 5, "n_redundant": 15, "n_clusters_per_class": 16, "class_sep": 2}
@@ -90,4 +90,4 @@ def madelon() -> tuple[str, set[str] | None]:
     pq.write_table(
         pa.table({f"f{j}": values[order, j] for j in range(500)} | {"target": target[order]}), path
     )
-    return str(path), {f"f{j}" for j in range(20)}
+    return str(path)

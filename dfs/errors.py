@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Bad data or options. The message names the file, column or option, and the remedy."""
 
 
+class TooFewRows(InputError):
+    """These rows are too few to fit or score a model on, though more would do."""
+
+
 class ClusterError(RuntimeError):
     """The cluster cannot do the work: it is unreachable, empty, stalled or set up differently."""
 

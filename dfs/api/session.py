@@ -27,6 +27,8 @@ from dfs.table.opening import open_dataset, open_table_source
 from dfs.table.roles import Table, as_list
 from dfs.version import __version__
 
+_BYTES_PER_CELL = 32
+
 
 @dataclass
 class Findings:
@@ -92,6 +94,8 @@ class _Session:
 
     def rehearse(self, dataset: Dataset, holdout: Dataset | None) -> None:
         """Meet the plan's refusals before any work. A few replicates meet the same ones as all."""
+        if dataset.rows * len(dataset.columns) * _BYTES_PER_CELL <= dataset.engine.task_memory:
+            return  # Any refusal will come at once anyway.
         options = replace(self.options, replicates=LEAST_REPLICATES if self.options.resampling() else None)
         plan_run(self.command, dataset, holdout, options, self.own_settings, {})
 

@@ -56,7 +56,7 @@ def _scores(view: View, sums: np.ndarray, evidence: Evidence) -> Scores:
 
 def variance_p_values(explained: np.ndarray, terms: np.ndarray | int, rows: np.ndarray) -> np.ndarray:
     """The F test of a share of variance that `terms` and an intercept explain in so many independent rows."""
-    from scipy.special import betaincc
+    from scipy.special import betainc
 
     freedom = rows - terms - 1
-    return np.where(freedom > 0, betaincc(terms / 2, freedom / 2, explained), 1.0)
+    return np.where(freedom > 0, betainc(freedom / 2, terms / 2, 1 - explained), 1.0)

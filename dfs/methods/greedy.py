@@ -7,7 +7,7 @@ from dfs.summaries.pairs import Pairs
 
 _QUOTIENT_FLOOR = 0.001
 _FIRST_LOOK = 4
-_PICKS_AT_ONCE = 8
+PICKS_AT_ONCE = 8
 
 
 def criterion(relevance: np.ndarray, redundancy: np.ndarray, quotient: bool) -> np.ndarray:
@@ -40,8 +40,8 @@ class Search:
 
     async def update(self, columns: np.ndarray, until: np.ndarray) -> None:
         """Make each column's sum cover its first `until` picks."""
-        for first in range(self.seen[columns].min(), until.max(), _PICKS_AT_ONCE):
-            steps = range(first, min(first + _PICKS_AT_ONCE, until.max()))
+        for first in range(self.seen[columns].min(), until.max(), PICKS_AT_ONCE):
+            steps = range(first, min(first + PICKS_AT_ONCE, until.max()))
             others = [columns[(self.seen[columns] <= step) & (step < until)] for step in steps]
             for some, values in zip(
                 others, await self.pairs(np.array(self.picks)[steps], others), strict=True

@@ -23,9 +23,9 @@ from dfs.summaries.profile import statuses
 from dfs.summaries.significance import discoveries
 from dfs.table.dataset import Dataset, View
 
-_DEFAULT_PICKS = 50
+DEFAULT_PICKS = 50
 _SCREEN_RATE = 0.05
-_FEW_COLUMNS = 256  # Up to here, one pass of co-moments costs less than holding the columns.
+FEW_COLUMNS = 256  # Up to here, one pass of co-moments costs less than holding the columns.
 _MOST_FOR_ALL_PAIRS = 5000
 
 
@@ -74,7 +74,7 @@ class Mrmr(Method):
 
     def held_bytes(self, view: View) -> int:
         """What the encoded columns take on the workers: nothing, where each step reads the table instead."""
-        if self.measure == "f_test" and len(view) <= _FEW_COLUMNS:
+        if self.measure == "f_test" and len(view) <= FEW_COLUMNS:
             return 0
         size = view.dataset.rows * len(view) * (1 if self.measure == "mutual_info" else 8)
         holds = columns_fit(view.dataset) and size <= (view.dataset.engine.held_memory or size)
@@ -109,7 +109,7 @@ class Mrmr(Method):
         )
         kept, is_probe = dataset.columns.always_kept[view.columns], view.columns >= dataset.real_columns
         by_relevance = iter(relevance.order())
-        while left.any() and len(search.picks) < (self.k or _DEFAULT_PICKS):
+        while left.any() and len(search.picks) < (self.k or DEFAULT_PICKS):
             pool = left & (kept if (left & kept).any() else screened)
             if pool.any():
                 pick = await search.best_of(np.flatnonzero(pool))
@@ -150,14 +150,14 @@ async def _held_pairs(view: View, ranked: bool) -> Pairs:
 
 async def _comoment_pairs(view: View) -> Pairs:
     """From one matrix if the columns are few, or else from a pass over those that each step asks about."""
-    whole = await _correlations(view) if len(view) <= _FEW_COLUMNS else None
+    whole = await _correlations(view) if len(view) <= FEW_COLUMNS else None
 
     async def with_each(column: int, others: np.ndarray) -> np.ndarray:
         if whole is not None:
             return whole[column, others]
         found = [np.empty(0)]
-        for start in range(0, len(others), _FEW_COLUMNS):
-            some = others[start : start + _FEW_COLUMNS]
+        for start in range(0, len(others), FEW_COLUMNS):
+            some = others[start : start + FEW_COLUMNS]
             read = np.union1d(some, [column])
             matrix = await _correlations(view.narrowed(read))
             found.append(matrix[np.searchsorted(read, column), np.searchsorted(read, some)])

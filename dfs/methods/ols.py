@@ -87,7 +87,7 @@ class _Fit:
             {"statistic": statistic, "std_error": error, "p_value": _p_values(f, terms_tested, freedom)},
             score,
             means[count:] - means[:count] @ solution.coefficients,
-            float(1 - residual.trace() / spreads.sum()),
+            float(1 - residual.trace() / (spreads.sum() or np.inf)),
             np.unique(owners[solution.tangled]),
             _leaking(centred, owners, score),
         )

@@ -22,7 +22,7 @@ _SMALL_MATRIX = 256
 _LOADINGS_KEPT = 50
 _RANDOMIZED_COMPONENTS = 100
 _OVERSAMPLING = 20
-_POWER_ITERATIONS = 4
+POWER_ITERATIONS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +162,7 @@ class Pca(Method):
                 await compute([Job(_eigen, await scan(RowProducts(self.standardize), view))], "Decomposing")
             )[0]
         image = np.random.default_rng(dataset.plan.seed).standard_normal((rows, width))
-        for step in range(_POWER_ITERATIONS + 2):
+        for step in range(POWER_ITERATIONS + 2):
             basis = np.linalg.qr(image).Q
             image = await scan(RowProducts(self.standardize, basis, (step, width, view.subset)), view)
         values, vectors = _eigen(basis.T @ image)

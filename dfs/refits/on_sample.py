@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dfs.engine import Held, Job
-from dfs.errors import InputError
+from dfs.errors import TooFewRows
 from dfs.models import Data, Fitted, Metric, Model, Sample, Units
 from dfs.models.trees import constant
 from dfs.notes import Note
@@ -83,7 +83,7 @@ class Fit:
             scored = np.flatnonzero(~np.isin(holdout.target, setup.unscored))
             test, slices = Data(setup.sample(holdout, repeated=False), scored, columns), setup.slices(holdout)
         if not len(train.rows) or not len(test.rows) or (split.inner and not len(inner.rows)):
-            raise InputError(
+            raise TooFewRows(
                 "A fold of the sample has no rows. Use more data, fewer --folds or more --fit-rows."
             )
         stop = inner if setup.model.stops_early else None
@@ -214,7 +214,7 @@ def _evaluate(fit: Fit) -> Trial:
         sums = np.bincount(fit.test_slices, by_row if weights is None else by_row * weights)
         parts, shares = sums[totals > 0] / totals[totals > 0], totals[totals > 0] / totals.sum()
     if not np.isfinite(parts).all():
-        raise InputError(
+        raise TooFewRows(
             f"--metric {metric.name} is undefined on a fold, as when it holds one class only. "
             "Use the default metric, or fewer --folds."
         )

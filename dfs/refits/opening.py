@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dfs.engine import Job
-from dfs.errors import InputError, listing
+from dfs.errors import TooFewRows, listing
 from dfs.kernels.binning import MOST_LEVELS
 from dfs.models import Metric, Model
 from dfs.notes import Note
@@ -99,7 +99,7 @@ def _small_classes(view: View, splits: Sequence[Split]) -> tuple[tuple[int, ...]
         return (), []
     names, target = listing([dataset.class_names[each] for each in small]), str(dataset.plan.roles.target)
     if dataset.plan.classes - len(small) < 2:
-        raise InputError(
+        raise TooFewRows(
             f"Scoring a model needs two classes of {target!r} with at least {least} rows each, and {names} "
             "have fewer. Use more data, fewer --folds, or a statistical method with --k."
         )

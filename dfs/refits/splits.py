@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dfs.errors import InputError
+from dfs.errors import TooFewRows
 from dfs.table.dataset import View
 
 Slices = tuple[int, ...]
@@ -76,7 +76,7 @@ class Splitter:
 
     def _require(self, least: int, work: str, otherwise: str) -> None:
         if len(self.slices) < least:
-            raise InputError(
+            raise TooFewRows(
                 f"{work} needs {least} slices of the table, and its {self.unit} leave {len(self.slices)}. "
                 f"Use more data{otherwise}, or a statistical method with --k."
             )

@@ -17,13 +17,13 @@ from dfs.selection.sizing import Sizing
 from dfs.summaries.profile import statuses
 from dfs.table.dataset import View
 
-_MOST_PICKS = 500
+MOST_PICKS = 500
 
 
 async def eliminate(method: Method, view: View, rule: Rule, fitting: Fitting) -> Choice:
     final, rest = Splitter.of(view).set_aside(elsewhere=fitting.holdout is not None)
     folds, notes = fitting.folds_of(rest, view.dataset)
-    method = method.needing(min(len(view), _MOST_PICKS))
+    method = method.needing(min(len(view), MOST_PICKS))
     gauge = method.gauge if isinstance(method, ModelMethod) else None
     trials, (first, *of_folds) = await gather(
         open_trials(view, fitting, [final, *folds], gauge),

@@ -42,7 +42,7 @@ def long_table(classes):
     "roles", [{}, {"weight": "w", "group": "customer"}], ids=["plain", "weights and groups"]
 )
 def test_streaming_changes_no_score(classes, roles, thinned, monkeypatch, any_partitioning):
-    monkeypatch.setattr("dfs.methods.mrmr._FEW_COLUMNS", 3)
+    monkeypatch.setattr("dfs.methods.mrmr.FEW_COLUMNS", 3)
 
     def results():
         frame = long_table(classes)

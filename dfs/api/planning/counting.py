@@ -1,6 +1,7 @@
 """Counts what some jobs would do, from the graph that they would make."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -42,6 +43,7 @@ def count(label: str, jobs: Sequence[Job], dataset: Dataset, roles_once: bool = 
     return step
 
 
+@cache
 def _width(type_: pa.DataType) -> int:
     try:
         return max(type_.bit_width // 8, 1)

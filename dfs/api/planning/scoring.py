@@ -11,10 +11,10 @@ from dfs.api.planning.plan import Step
 from dfs.api.planning.rehearsal import Rehearsal
 from dfs.methods import Method, Mrmr, Ols, Pca
 from dfs.methods.base import assess
-from dfs.methods.greedy import _PICKS_AT_ONCE
+from dfs.methods.greedy import PICKS_AT_ONCE
 from dfs.methods.model_based import ModelMethod
-from dfs.methods.mrmr import _DEFAULT_PICKS, _FEW_COLUMNS
-from dfs.methods.pca import _POWER_ITERATIONS, LARGEST_EXACT
+from dfs.methods.mrmr import DEFAULT_PICKS, FEW_COLUMNS
+from dfs.methods.pca import LARGEST_EXACT, POWER_ITERATIONS
 from dfs.refits import Fitting, Gauge, Split, Splitter, Trials, open_trials
 from dfs.scans import scan
 from dfs.scans.memory import column_blocks
@@ -47,7 +47,7 @@ async def finish_scoring(rehearsal: Rehearsal, method: Method, view: View, times
     elif isinstance(method, Ols | Pca):
         if isinstance(method, Pca) and rehearsal.stopped_at(RowProducts):
             # One more pass if exact, and otherwise the power iterations too. A start makes two.
-            more = 1 if view.dataset.rows <= LARGEST_EXACT else _POWER_ITERATIONS + 2
+            more = 1 if view.dataset.rows <= LARGEST_EXACT else POWER_ITERATIONS + 2
             with rehearsal.up_to(times * ceil(more / 2), "Projecting columns"):
                 await start_scoring(rehearsal, method, view)
         rehearsal.steps.append(Step("Solving", tasks=times))
@@ -82,14 +82,14 @@ async def _leak_check(rehearsal: Rehearsal, method: ModelMethod, view: View, tim
 
 
 async def _search(rehearsal: Rehearsal, method: Mrmr, view: View, times: int) -> None:
-    picks = min(method.k or _DEFAULT_PICKS, len(view)) if method.greedy else len(view)
+    picks = min(method.k or DEFAULT_PICKS, len(view)) if method.greedy else len(view)
     if method.held_bytes(view):
         # Each pick looks twice at most, each time against the earlier picks, a few at once.
-        looks = sum(2 * ceil(made / _PICKS_AT_ONCE) for made in range(picks + 1)) if method.greedy else picks
+        looks = sum(2 * ceil(made / PICKS_AT_ONCE) for made in range(picks + 1)) if method.greedy else picks
         blocks = len(column_blocks(view.dataset, view.columns))
-        tasks = times * looks * (blocks + min(picks, _PICKS_AT_ONCE))
+        tasks = times * looks * (blocks + min(picks, PICKS_AT_ONCE))
         rehearsal.steps.append(Step("Picking columns", tasks=tasks, up_to=True))
-    elif method.measure != "f_test" or len(view) > _FEW_COLUMNS:
+    elif method.measure != "f_test" or len(view) > FEW_COLUMNS:
         with rehearsal.up_to(times * picks, "Picking columns"):
             await rehearsal.as_far_as_known(scan(PairMoments(), view))  # Any row pass over every candidate.
         rehearsal.remark(

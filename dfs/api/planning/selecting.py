@@ -27,7 +27,7 @@ from dfs.refits.sampling import Draw
 from dfs.scans import gather
 from dfs.selection import Rule, doubts_about
 from dfs.selection.cuts import cut
-from dfs.selection.elimination import _MOST_PICKS
+from dfs.selection.elimination import MOST_PICKS
 from dfs.selection.paths import learning_rows
 from dfs.selection.redundancy import MOST_COLUMNS, redundancy
 from dfs.selection.sizing import next_size, size_between
@@ -82,7 +82,7 @@ class Selecting:
         return max(self.rule.k or ceil((self.rule.fraction or 1) * len(view)), int(view.always_kept.sum()))
 
     async def _eliminate(self, view: View) -> None:
-        rehearsal, method = self.rehearsal, self.method.needing(min(len(view), _MOST_PICKS))
+        rehearsal, method = self.rehearsal, self.method.needing(min(len(view), MOST_PICKS))
         final, rest = Splitter.of(view).set_aside(elsewhere=self.fitting.holdout is not None)
         splits = [final, *self.fitting.folds_of(rest, view.dataset)[0]]
         gauge = method.gauge if isinstance(method, ModelMethod) else None

@@ -1,0 +1,161 @@
+"""Default `select` against other selectors: `python -m benchmarks.quality [TABLE]...`.
+
+Each chooses from 70% of the rows. LightGBM with stock settings is then fitted on its choice, and scored on the
+rest by accuracy or R². Set DFS_BENCHMARK_DATA to a folder of madelon, dexter, adult and diabetes130 as Parquet.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn import datasets
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.feature_selection import RFECV, SelectKBest, f_classif, f_regression
+from sklearn.model_selection import GroupShuffleSplit
+
+import dfs
+from benchmarks.racing import print_table, timed
+
+_BORUTA_CELLS = 1_500_000
+
+
+@dataclass
+class Problem:
+    X: pd.DataFrame
+    y: pd.Series
+    classes: bool = True
+    relevant: set[str] | None = None
+    groups: pd.Series | None = None
+
+    def taken(self, rows: np.ndarray) -> "Problem":
+        groups = None if self.groups is None else self.groups.iloc[rows]
+        return Problem(self.X.iloc[rows], self.y.iloc[rows], self.classes, self.relevant, groups)
+
+    @property
+    def numbers(self) -> pd.DataFrame:
+        """As the peers need it: codes for labels, and nothing missing."""
+        labels = self.X.select_dtypes("category")
+        return self.X.assign(**{name: labels[name].cat.codes for name in labels}).fillna(-1)
+
+    def model(self, **settings):
+        return (LGBMClassifier if self.classes else LGBMRegressor)(verbose=-1, random_state=0, **settings)
+
+
+def public(name: str, target: str, group: str | None = None, drop: tuple[str, ...] = ()) -> Problem:
+    frame = pd.read_parquet(Path(os.environ["DFS_BENCHMARK_DATA"], f"{name}.parquet")).drop(
+        columns=list(drop)
+    )
+    y, groups = frame.pop(target), frame.pop(group) if group else None
+    return Problem(
+        frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category")), y, groups=groups
+    )
+
+
+def bundled(load, classes: bool = True) -> Problem:
+    X, y = load(return_X_y=True, as_frame=True)
+    return Problem(X.set_axis([f"x{j}" for j in range(X.shape[1])], axis=1), y, classes)
+
+
+def generated(X: np.ndarray, y: np.ndarray, signals: int, classes: bool) -> Problem:
+    names, order = [f"x{j}" for j in range(X.shape[1])], np.random.default_rng(0).permutation(X.shape[1])
+    return Problem(pd.DataFrame(X, columns=names).iloc[:, order], pd.Series(y), classes, set(names[:signals]))
+
+
+def weak_signals() -> Problem:
+    random = np.random.default_rng(0)
+    X = random.normal(size=(5000, 100))
+    return generated(X, X[:, :25] @ np.geomspace(1, 0.15, 25) + random.normal(size=5000), 25, False)
+
+
+TABLES = {
+    "madelon": lambda: public("madelon", "target"),
+    "dexter": lambda: public("dexter", "target"),
+    "adult": lambda: public("adult", "income"),
+    "diabetes130": lambda: public("diabetes130", "readmitted", "patient_nbr", drop=("encounter_id",)),
+    "breast_cancer": lambda: bundled(datasets.load_breast_cancer),
+    "digits": lambda: bundled(datasets.load_digits),
+    "diabetes": lambda: bundled(datasets.load_diabetes, classes=False),
+    "friedman": lambda: generated(*datasets.make_friedman1(3000, 100, noise=1, random_state=0), 5, False),
+    "clusters": lambda: generated(
+        *datasets.make_classification(
+            5000, 100, n_informative=8, n_redundant=8, shuffle=False, random_state=0
+        ),
+        16,
+        True,
+    ),
+    "weak_signals": weak_signals,
+}
+
+
+def k_best(problem: Problem, count: int) -> list[str]:
+    selector = SelectKBest(f_classif if problem.classes else f_regression, k=count)
+    return list(selector.fit(problem.numbers, problem.y).get_feature_names_out())
+
+
+def mrmr_selection(problem: Problem, count: int) -> list[str]:
+    import mrmr
+
+    choose = mrmr.mrmr_classif if problem.classes else mrmr.mrmr_regression
+    return choose(problem.numbers, problem.y, K=count, show_progress=False, n_jobs=1)
+
+
+def boruta(problem: Problem, _count: int) -> list[str]:
+    from boruta import BorutaPy
+
+    forest = (RandomForestClassifier if problem.classes else RandomForestRegressor)(
+        max_depth=5, max_features="sqrt", n_jobs=2
+    )
+    selector = BorutaPy(forest, n_estimators="auto", max_iter=30, random_state=0)
+    return list(problem.X.columns[selector.fit(problem.numbers.to_numpy(), problem.y.to_numpy()).support_])
+
+
+def rfecv(problem: Problem, _count: int) -> list[str]:
+    selector = RFECV(problem.model(importance_type="gain"), step=max(0.1, 1 / problem.X.shape[1]), cv=3)
+    return list(selector.fit(problem.numbers, problem.y).get_feature_names_out())
+
+
+PEERS = {"SelectKBest": k_best, "mrmr-selection": mrmr_selection, "Boruta": boruta, "RFECV": rfecv}
+
+
+def contest(name: str, peers: dict = PEERS, seed: int = 0) -> list[str]:
+    problem = TABLES[name]()
+    groups = np.arange(len(problem.y)) if problem.groups is None else problem.groups
+    train, test = map(
+        problem.taken,
+        next(GroupShuffleSplit(1, test_size=0.3, random_state=seed).split(groups, groups=groups)),
+    )
+
+    def judged(seconds: float, kept: list[str]) -> str:
+        if not kept:
+            return f"0, {seconds:.2g} s"
+        score = train.model().fit(train.X[kept], train.y).score(test.X[kept], test.y)
+        false = "" if problem.relevant is None else f" ({len(set(kept) - problem.relevant)} false)"
+        return f"{len(kept)}{false}, {score:.3f}" + (
+            f", {seconds:.2g} s" if seconds < 100 else f", {seconds:.0f} s"
+        ) * (seconds > 0)
+
+    ours = timed(lambda: dfs.select(train.X, train.y, group=train.groups).features, 1)
+    cells = [name, judged(0, list(train.X)), judged(*ours)]
+    for peer in peers.values():
+        too_slow = (
+            peer in (boruta, mrmr_selection) and train.X.size > _BORUTA_CELLS and train.X.shape[1] > 1000
+        )
+        cells.append("not run" if too_slow else judged(*timed(lambda: peer(train, max(len(ours[1]), 1)), 1)))
+    return cells
+
+
+def rows(names: list[str]) -> Iterator[list[str]]:
+    dfs.select("example:wine")
+    public_tables = [] if "DFS_BENCHMARK_DATA" in os.environ else list(TABLES)[:4]
+    return (contest(name) for name in names or TABLES if name not in public_tables)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # The peers' own.
+    print_table(["table", "all columns", "dfs", *PEERS], rows(sys.argv[1:]))
