@@ -177,14 +177,16 @@ def cases() -> Iterator[Case]:
         Case("ols", SUM, 50),
     ]
     others = [
-        *(Case(method, COPIES, 12) for method in ("f_test", "chi2", "mutual_info", "pca")),
+        *(Case(method, COPIES, 12) for method in ("chi2", "mutual_info", "pca")),
+        Case("f_test", MANY_COPIES, 12),
         Case("f_test", replace(COPIES, classes=3), 12),
         Case("mutual_info", replace(COPIES, grouped=True), 12),
         Case("ols", replace(SUM, classes=3), 15),
         Case("ols", replace(SUM, categorical=True), 10),
         Case("mrmr", SUM, 10),
         *(Case(f"{method}:model=linear", SMALL_SUM, 12) for method in ("permutation", "drop_column")),
-        *(Case(method, SMALL_SUM, 8) for method in ("model_importance", "permutation", "shap")),
+        Case("model_importance", SMALL_SUM, 24),
+        *(Case(method, SMALL_SUM, 8) for method in ("permutation", "shap")),
         Case("drop_column", SMALL_SUM, 2),
     ]
     for case in (

@@ -21,6 +21,7 @@ from dfs.selection.paths import learning_rows
 from dfs.summaries.profile import statuses
 from dfs.table.dataset import View
 
+_LEAST_RANKED = 50  # On all rows, by a method that ranks only as far as it is asked to.
 T = TypeVar("T")
 Picks = dict[tuple[str, int], list[View]]
 """By method and size: the columns chosen in each fold."""
@@ -50,9 +51,6 @@ async def compare_methods(
     fittings = [replace(fitting, model=model, metric=metric) for model in resolved]
     metric_name = [each.resolve(dataset)[1].name for each in fittings][-1]
     contest = _Contest(view, lineup.folds(view, fitting))
-    if fitting.folds is None and len(contest.splits) < lineup.FOLDS:
-        message = f"There are too few rows, groups or periods for {lineup.FOLDS} folds, so {len(contest.splits)} are used."
-        contest.notes.append(Note("few_folds", message))
     ready = contest.admit(methods, fitting)
     status = await statuses(view)
     usable = view.narrowed(status == "ok")
@@ -62,9 +60,13 @@ async def compare_methods(
     picks |= contest.random_picks(status, sizes)
     by_model = await gather(*(contest.fit(each, picks, usable, optional=models is None) for each in fittings))
     entries = [entry for each in by_model for entry in each]
+    if not entries:
+        raise contest.refusals[0]
     verdict = judge(entries) | {"metric": metric_name, "folds": len(contest.splits), "sizes": sizes}
     verdict |= {"models": list(dict.fromkeys(entry.model for entry in entries)), "left_out": contest.left_out}
-    return Compared(scores, _curve(entries, metric_name), verdict, contest.notes + _verdict_notes(verdict))
+    return Compared(
+        scores, _curve(entries, metric_name), verdict, contest.notes + _verdict_notes(verdict, fitting)
+    )
 
 
 @dataclass(eq=False)
@@ -73,6 +75,8 @@ class _Contest:
     splits: list[Split]
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
+    refusals: list[InputError] = field(default_factory=list)
+    """Of the models that could not be fitted."""
 
     def admit(self, methods: Mapping[str, Method] | None, fitting: Fitting) -> dict[str, Method]:
         if methods is None:
@@ -81,6 +85,11 @@ class _Contest:
         ready = {name: method.with_fitting(fitting) for name, method in methods.items()}
         for method in ready.values():
             method.check(self.view.dataset)
+            if not method.applies_to(self.view).any():
+                raise InputError(
+                    f"--method {method.spec} needs numeric columns, and every candidate is categorical. "
+                    "Use mutual_info or chi2 instead."
+                )
         return ready
 
     def settle_sizes(self, asked: Sequence[int] | None, usable: View) -> list[int]:
@@ -124,14 +133,15 @@ class _Contest:
     ) -> tuple[Scores, list[list[View]]]:
         """The scores on all rows, and the best columns of each fold at each size."""
         view = self.view
-        enough = method.needing(len(view) if view.dataset.columns.sets else sizes[-1])
+        needed = len(view) if view.dataset.columns.sets else sizes[-1]
 
         async def best_columns(rows: View) -> list[View]:
-            return self._tops(await assess(enough, rows), sizes)
+            return self._tops(await assess(method.needing(needed), rows), sizes)
 
         folds = [learning_rows(view, split) for split in self.splits]
         size = await at_once(method, view, 2 * sharers)
-        scores, by_fold = await gather(assess(enough, view), in_batches(best_columns, folds, size))
+        on_all_rows = assess(method.needing(max(needed, _LEAST_RANKED)), view)
+        scores, by_fold = await gather(on_all_rows, in_batches(best_columns, folds, size))
         return scores, by_fold
 
     def random_picks(self, status: np.ndarray, sizes: Sequence[int]) -> Picks:
@@ -167,6 +177,7 @@ class _Contest:
         return some + whole
 
     def _without(self, model: Model, what: str, error: InputError) -> list[Entry]:
+        self.refusals.append(error)
         self.notes.append(Note("model_left_out", f"{model.name} {what}. {lineup.first_sentence(error)}."))
         return []
 
@@ -220,8 +231,11 @@ def _curve(entries: Sequence[Entry], metric: str) -> list[dict[str, Any]]:
     ]
 
 
-def _verdict_notes(verdict: Mapping[str, Any]) -> list[Note]:
+def _verdict_notes(verdict: Mapping[str, Any], fitting: Fitting) -> list[Note]:
     notes = []
+    if (folds := verdict["folds"]) < (fitting.folds or lineup.FOLDS):
+        message = f"There are too few rows, groups or periods for {lineup.FOLDS} folds, so {folds} are used."
+        notes.append(Note("few_folds", message))
     if left_out := verdict["left_out"]:
         reasons = "; ".join(f"{name}, as {reason}" for name, reason in left_out.items())
         notes.append(Note("methods_left_out", f"Left out: {reasons}. --method names the methods to compare."))

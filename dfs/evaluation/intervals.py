@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dfs.errors import InputError
+from dfs.errors import InputError, TooFewRows
 from dfs.evaluation.batches import at_once, in_batches
 from dfs.evaluation.ranks import ranks_from_bounds, ranks_from_replicates, ranks_of
 from dfs.evaluation.resampling import LEAST_REPLICATES, Resampling, doubts_about_resampling
@@ -169,16 +169,16 @@ class _Study:
 
 def _attempt(
     repeat: Callable[[View], Awaitable[_Replicate]], views: Sequence[View]
-) -> list[_Replicate | InputError]:
+) -> list[_Replicate | TooFewRows]:
     """A replicate may be too small to fit or score. That stops its whole batch, which then goes one by one."""
     try:
         return drive(views[0].dataset.engine, gather(*map(repeat, views)))
-    except InputError as error:
+    except TooFewRows as error:
         return [error] if len(views) == 1 else [each for view in views for each in _attempt(repeat, [view])]
 
 
-def _failure_notes(outcomes: Sequence[_Replicate | InputError]) -> list[Note]:
-    errors = [each for each in outcomes if isinstance(each, InputError)]
+def _failure_notes(outcomes: Sequence[_Replicate | TooFewRows]) -> list[Note]:
+    errors = [each for each in outcomes if isinstance(each, TooFewRows)]
     if not errors:
         return []
     failed = f"{len(errors)} of {len(outcomes)} replicates could not be fitted"

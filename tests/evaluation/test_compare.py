@@ -148,6 +148,7 @@ def test_workers_and_pieces_change_nothing(two_workers, monkeypatch):
         ({"methods": ["pearson"]}, "3 classes"),
         ({"model": "linear", "models": ["forest"]}, "Give one"),
         ({"metric": "r2"}, "--metric"),
+        ({"methods": ["f_test"], "categorical": "x*"}, "needs numeric columns"),
     ],
 )
 def test_bad_and_idle_options_are_refused(options, named):

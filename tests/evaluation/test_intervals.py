@@ -5,7 +5,7 @@ import pytest
 import dfs
 from dfs.evaluation import batches, intervals
 from dfs.evaluation.ranks import ranks_from_bounds
-from dfs.methods import METHODS
+from dfs.methods import METHODS, Permutation
 from dfs.refits.sampling import Draw
 from tests.helpers import codes, cut_into_pieces, noise, planted, ranked
 
@@ -153,10 +153,25 @@ def test_replicates_may_lack_a_class_or_nearly_all_rows(target, resample):
     assert codes(found) & {"rough_intervals", "few_slices"}
 
 
-def test_replicates_that_cannot_be_scored_are_counted():
-    frame = noise(300, 2).assign(y=np.arange(300) < 16)
-    found = dfs.rank(frame, "y", "permutation", model="linear", metric="roc_auc", folds=5, replicates=12)
-    assert "replicates_left_out" in codes(found) and 6 <= found.run["intervals"]["replicates"] < 12
+def test_replicates_that_cannot_be_fitted_are_counted():
+    frame = planted(300, 3).assign(unit=np.arange(300) % 9)
+    found = dfs.rank(
+        frame, "y", "permutation", model="linear", group="unit", folds=5, resample="bootstrap", replicates=20
+    )
+    assert "replicates_left_out" in codes(found) and 10 <= found.run["intervals"]["replicates"] < 20
+
+
+def test_a_fault_is_not_taken_for_a_small_replicate(monkeypatch):
+    score = Permutation.score
+
+    async def failing(method, view):
+        if view.subset is not None and not view.subset.repeats[0]:
+            raise dfs.InputError("The disk is full.")
+        return await score(method, view)
+
+    monkeypatch.setattr(Permutation, "score", failing)
+    with pytest.raises(dfs.InputError, match=r"^The disk is full"):
+        dfs.rank(planted(200, 3), "y", "permutation", model="linear", intervals=True)
 
 
 def test_replicates_too_small_for_their_folds_are_refused():
