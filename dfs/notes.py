@@ -19,4 +19,6 @@ CODES = (
     "mixed_time_zones", "model_left_out", "no_previous", "no_signal", "nothing_selected", "pooled_levels",
     "possible_identifier", "possible_leak", "replicates_left_out", "rough_intervals", "rows_set_aside",
     "sampled", "schema_drift", "selection_changed", "small_classes", "target_clipped", "zero_weight",
+    "unsupported_columns",
+    "not_applicable", "unseen_classes", "worse_than_all",
 )  # fmt: skip

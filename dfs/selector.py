@@ -73,7 +73,14 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """`y`, `sample_weight` and `groups` are matched to the rows of `X` by position."""
-        if library_of(X) != "dask" and not hasattr(X, "columns"):
+        if (
+            isinstance(X, np.ndarray)
+            and X.ndim == 2
+            and X.dtype.kind in "OU"
+            and any(isinstance(cell, str) for cell in X.flat)
+        ):
+            X = pd.DataFrame(X).infer_objects()
+        elif library_of(X) != "dask" and not hasattr(X, "columns"):
             X = check_array(
                 X, accept_sparse="csr", ensure_all_finite=False, ensure_min_samples=2, estimator=self
             )

@@ -99,3 +99,11 @@ def test_it_is_tuned_in_a_pipeline_and_pickles(table):
     assert restored.best_params_ == {"select__k": 3}
     assert restored.score(*table) == search.score(*table) > 0.85
     assert restored.best_estimator_["select"].selection_.features[0] == "x0"
+
+
+def test_an_object_array_may_hold_text(table):
+    X, y = table
+    mixed = X.assign(x0=np.where(X.x0 > 0, "high", "low")).to_numpy()
+    assert (
+        dfs.FeatureSelector("mutual_info", k=2).fit_transform(mixed, y).tolist() == mixed[:, [3, 5]].tolist()
+    )

@@ -62,7 +62,9 @@ def name_methods(given: Any) -> dict[str, Method]:
     methods: dict[str, Method] = {}
     for each in as_sequence(given):
         method = resolve_method(each)
-        methods[each if isinstance(each, str) else " ".join(method.spec.split())] = method
+        name = each if isinstance(each, str) else " ".join(method.spec.split())
+        # The repr of an estimator is shortened, so different ones may read alike.
+        methods[name if methods.get(name, method) == method else f"{name} #{len(methods) + 1}"] = method
     if not methods:
         raise InputError("The list of methods is empty. Name at least one.")
     return methods

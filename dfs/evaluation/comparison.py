@@ -1,6 +1,7 @@
 """Scores each method's best columns by cross-validation, ranking anew inside every training fold."""
 
 from collections.abc import Awaitable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -46,7 +47,7 @@ async def compare_methods(
     """None stands for the default methods, models or sizes. What was asked for by name is never left out."""
     dataset = view.dataset
     dataset.require_target("compare")
-    resolved = list({model.name: model for model in map(resolve_model, models or lineup.MODELS)}.values())
+    resolved = _named_apart(models or lineup.MODELS)
     metric = fitting.metric or lineup.shared_metric(resolved, dataset.plan.classes)
     fittings = [replace(fitting, model=model, metric=metric) for model in resolved]
     metric_name = [each.resolve(dataset)[1].name for each in fittings][-1]
@@ -67,6 +68,16 @@ async def compare_methods(
     return Compared(
         scores, _curve(entries, metric_name), verdict, contest.notes + _verdict_notes(verdict, fitting)
     )
+
+
+def _named_apart(given: Sequence[Any]) -> list[Model]:
+    """The repr of an estimator is shortened, so different ones may read alike."""
+    models: dict[str, Model] = {}
+    for each in {each if isinstance(each, str) else id(each): each for each in given}.values():
+        model = copy(resolve_model(each))
+        model.name += f" #{len(models) + 1}" if model.name in models else ""
+        models[model.name] = model
+    return list(models.values())
 
 
 @dataclass(eq=False)

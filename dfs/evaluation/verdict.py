@@ -35,8 +35,9 @@ class Entry:
     def beats_chance(self, comparisons: int) -> bool:
         """A one-sided paired test against the constant, with the risk shared among all the entries tried."""
         own, constant = Trial.pooled(self.folds), Trial.pooled(self.constant)
-        needed = _t(len(own.parts) - 1, 1 - _RISK / comparisons) * own.std_error(constant)
-        return bool(own.score - constant.score > needed + rounding(np.array([own.score]))[0])
+        gain, error = own.gain_over(constant)
+        needed = _t(len((own.proper or own).parts) - 1, 1 - _RISK / comparisons) * error
+        return bool(gain > needed + rounding(np.array([own.score]))[0])
 
 
 def judge(entries: Sequence[Entry]) -> dict[str, Any]:

@@ -155,8 +155,10 @@ def design_effects(
 
     `order` lists the rows cluster by cluster, and `ends` is where each cluster stops. Per column, returns
     the variance of cluster totals over that of rows: averaged over the bins' indicators, and for the rank.
+    Third comes the correlation of the rank's totals between one cluster and the next.
     """
-    effects = np.ones((len(codes), 2))
+    effects = np.ones((len(codes), 3))
+    effects[:, 2] = 0
     for j in range(len(codes)):
         column, shares, squares, total = codes[j], np.zeros(sizes[j]), np.zeros(sizes[j]), 0.0
         for i in range(len(column)):
@@ -167,7 +169,8 @@ def design_effects(
         for b in range(sizes[j]):
             shares[b] /= total
             ranks[b], below = below + shares[b] / 2, below + shares[b]
-        bins_between, rank_between, start = 0.0, 0.0, 0
+        bins_between = rank_between = neighbours = previous = 0.0
+        start = 0
         for end in ends:
             weight, rank_sum = 0.0, 0.0
             for row in order[start:end]:
@@ -176,15 +179,17 @@ def design_effects(
             for row in order[start:end]:
                 bins_between += inside[column[row]] ** 2 / shares[column[row]]
                 inside[column[row]] = 0.0
-            bins_between, rank_between, start = bins_between - weight**2, rank_between + rank_sum**2, end
+            bins_between -= weight**2
+            rank_between += rank_sum**2
+            neighbours += rank_sum * previous
+            start, previous = end, rank_sum
         bins_within, rank_within = 0.0, 0.0
         for b in range(sizes[j]):
             if shares[b] > 0:
                 bins_within += squares[b] * (1 / shares[b] - 1)
                 rank_within += squares[b] * ranks[b] ** 2
         if rank_within > 1e-12 * total:
-            effects[j, 0], effects[j, 1] = (
-                max(bins_between / bins_within, 1.0),
-                max(rank_between / rank_within, 1.0),
-            )
+            effects[j, 0] = max(bins_between / bins_within, 1.0)
+            effects[j, 1] = max(rank_between / rank_within, 1.0)
+            effects[j, 2] = neighbours / rank_between if rank_between > 0 else 0.0
     return effects

@@ -10,29 +10,36 @@ from dfs.kernels.compiling import inline, kernel, summing_kernel
 
 
 @inline
+def _find_finite(column: np.ndarray) -> int:
+    at = 0
+    while at < len(column) and not abs(column[at]) < np.inf:
+        at += 1
+    return at
+
+
+@inline
 def _first_finite(column: np.ndarray) -> float:
-    for value in column:
-        if abs(value) < np.inf:
-            return np.float64(value)
-    return np.nan
+    at = _find_finite(column)
+    return np.float64(column[at]) if at < len(column) else np.nan
 
 
 @summing_kernel
-def pair_moments(
-    values: np.ndarray, target: np.ndarray, weights: np.ndarray | None, shift: float
-) -> np.ndarray:
+def pair_moments(values: np.ndarray, target: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Per column, over complete pairs: Σw, origin and offset of x and of y, centred Σx², Σy² and Σxy.
 
-    `target` is finite and has had `shift` taken from it.
+    `target` is finite.
     """
     moments = np.zeros((len(values), 8))
     for j in range(len(values)):
-        column, origin = values[j], _first_finite(values[j])
+        column, first = values[j], _find_finite(values[j])
+        if first == len(column):
+            continue
+        origin, shift = np.float64(column[first]), target[first]
         total = x1 = y1 = xx = yy = xy = 0.0
         for i in range(len(column)):
             x = column[i] - origin
             weight = (1.0 if weights is None else weights[i]) if abs(x) < np.inf else 0.0
-            x, y = x if abs(x) < np.inf else 0.0, target[i]
+            x, y = x if abs(x) < np.inf else 0.0, target[i] - shift
             total, x1, y1 = total + weight, x1 + weight * x, y1 + weight * y
             xx, yy, xy = xx + weight * x * x, yy + weight * y * y, xy + weight * x * y
         if total > 0:

@@ -14,6 +14,7 @@ from dfs.summaries.profile import statuses
 from dfs.table.dataset import Dataset, View
 
 NEARLY_PERFECT = 0.98
+_LEAST_ROWS_FOR_LEAK = 10  # Any two points lie on a line.
 
 
 @dataclass(eq=False)
@@ -93,6 +94,10 @@ class Method(ABC):
     def applies_to(self, view: View) -> np.ndarray:
         return self.takes_categorical | ~view.categorical
 
+    async def careful_p_values(self, view: View, scores: Scores) -> np.ndarray:
+        """P-values fit to select by, which may take another pass."""
+        return scores.fields["p_value"]
+
     def with_fitting(self, fitting: Fitting) -> Self:
         """The method under the run's model options."""
         return self
@@ -154,9 +159,12 @@ def _score_sets_as_one(scores: Scores, view: View) -> None:
     scores.places = np.where(scores.status == "ok", places, np.nan)
 
 
-def leak_notes(view: View, explained: np.ndarray) -> list[Note]:
-    """`explained` is the share of the target that each column accounts for by itself."""
-    names = view.narrowed((explained >= NEARLY_PERFECT) & (view.columns < view.dataset.real_columns)).names
+def leak_notes(view: View, explained: np.ndarray, weight: np.ndarray) -> list[Note]:
+    """`explained` is the share of the target that each column accounts for by itself, in `weight` rows."""
+    enough = weight * view.evidence.typical >= _LEAST_ROWS_FOR_LEAK
+    names = view.narrowed(
+        (explained >= NEARLY_PERFECT) & enough & (view.columns < view.dataset.real_columns)
+    ).names
     return [leak_note(names, "alone")] if names else []
 
 

@@ -10,13 +10,25 @@ from dfs.summaries.evidence import column_evidence
 from dfs.summaries.moments import PairMoments, correlation
 from dfs.summaries.profile import infinity_notes
 from dfs.summaries.rank_sums import rank_sums
+from dfs.summaries.skew import allow_for_skew
 from dfs.table.dataset import Dataset, Evidence, View
 
 
 @dataclass(frozen=True)
-class _Correlation(Method):
-    takes_categorical = False
+class NormalTheory(Method):
+    """Its p-values are those of r, F or t."""
+
     has_p_values = True
+
+    async def careful_p_values(self, view: View, scores: Scores) -> np.ndarray:
+        signed = self.name != "f_test" and view.dataset.plan.classes <= 2
+        signs = np.sign(scores.fields["statistic"]) if signed else None
+        return await allow_for_skew(view, scores.fields["p_value"], signs, ranked=self.name == "spearman")
+
+
+@dataclass(frozen=True)
+class _Correlation(NormalTheory):
+    takes_categorical = False
 
     def check(self, dataset: Dataset) -> None:
         super().check(dataset)
@@ -51,7 +63,7 @@ class Pearson(_Correlation):
 def _scores(view: View, sums: np.ndarray, evidence: Evidence) -> Scores:
     r = correlation(sums)
     p_values = variance_p_values(r**2, 1, sums[:, 0] * evidence.worst)
-    return Scores(np.abs(r), {"statistic": r, "p_value": p_values}, notes=leak_notes(view, r**2))
+    return Scores(np.abs(r), {"statistic": r, "p_value": p_values}, notes=leak_notes(view, r**2, sums[:, 0]))
 
 
 def variance_p_values(explained: np.ndarray, terms: np.ndarray | int, rows: np.ndarray) -> np.ndarray:

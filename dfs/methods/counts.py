@@ -76,4 +76,4 @@ def cramers_v(counts: np.ndarray, evidence: np.ndarray | float) -> np.ndarray:
 def _notes(view: View, counts: np.ndarray) -> list:
     beyond_chance = np.maximum(counts["other_entropy"] - counts["chance"], 0.5 * counts["other_entropy"])
     explained = adjusted_information(counts) / np.where(beyond_chance > 0, beyond_chance, np.inf)
-    return leak_notes(view, explained) + pooling_notes(view, counts["pooled"])
+    return leak_notes(view, explained, counts["weight"]) + pooling_notes(view, counts["pooled"])

@@ -8,8 +8,8 @@ from dfs.methods.model_based import ModelMethod
 from dfs.models import Units
 from dfs.models.trees import constant
 from dfs.refits import Gauge
+from dfs.refits.fits import Fit
 from dfs.refits.on_moments import LinearFit
-from dfs.refits.on_sample import Fit
 from dfs.summaries.least_squares import solve
 
 

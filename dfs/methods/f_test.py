@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfs.methods.base import Method, Scores, leak_notes
-from dfs.methods.correlations import variance_p_values
+from dfs.methods.base import Scores, leak_notes
+from dfs.methods.correlations import NormalTheory, variance_p_values
 from dfs.scans import gather, scan
 from dfs.summaries.evidence import column_evidence
 from dfs.summaries.moments import ClassMoments, PairMoments, correlation
@@ -14,12 +14,11 @@ from dfs.table.dataset import View
 
 
 @dataclass(frozen=True)
-class FTest(Method):
+class FTest(NormalTheory):
     """ANOVA's F for classes and the regression F otherwise, over complete pairs, from one pass."""
 
     name = "f_test"
     takes_categorical = False
-    has_p_values = True
 
     async def score(self, view: View) -> Scores:
         (weight, terms, explained), evidence, notes = await gather(
@@ -29,11 +28,12 @@ class FTest(Method):
             f = np.where(
                 explained > 1 - 1e-13, np.inf, explained / (1 - explained) * (weight - terms - 1) / terms
             )
+        f[weight <= terms + 1] = np.nan  # No freedom is left to measure noise.
         fields = {
             "statistic": f.copy(),
             "p_value": variance_p_values(explained, terms, weight * evidence.worst),
         }
-        return Scores(f, fields, notes=notes + leak_notes(view, explained))
+        return Scores(f, fields, notes=notes + leak_notes(view, explained, weight))
 
 
 async def _explained(view: View) -> tuple[np.ndarray, np.ndarray | int, np.ndarray]:

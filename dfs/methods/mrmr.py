@@ -109,7 +109,7 @@ class Mrmr(Method):
         )
         kept, is_probe = dataset.columns.always_kept[view.columns], view.columns >= dataset.real_columns
         by_relevance = iter(relevance.order())
-        while left.any() and len(search.picks) < (self.k or DEFAULT_PICKS):
+        while left.any() and (is_probe.any() or len(search.picks) < (self.k or DEFAULT_PICKS)):
             pool = left & (kept if (left & kept).any() else screened)
             if pool.any():
                 pick = await search.best_of(np.flatnonzero(pool))

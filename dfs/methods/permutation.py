@@ -8,8 +8,8 @@ from dfs.errors import require_choice, require_whole
 from dfs.methods.model_based import ModelMethod
 from dfs.models import Data, Units
 from dfs.refits import Gauge
+from dfs.refits.fits import Fit
 from dfs.refits.on_moments import LinearFit
-from dfs.refits.on_sample import Fit
 
 _SHUFFLED_ROWS = 5000
 _MOST_REPEATS = 5

@@ -8,7 +8,7 @@ from dfs.methods.model_based import ModelMethod
 from dfs.models import Units
 from dfs.notes import Note
 from dfs.refits import Gauge, Trials
-from dfs.refits.on_sample import Fit
+from dfs.refits.fits import Fit
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -34,6 +35,12 @@ class Estimator(Model):
             self.most_levels, self.knows_shap = MOST_INDICATORS, False
 
     def check(self, classes: int) -> None:
+        steps = [self.estimator, *self.estimator.get_params().values()]
+        if any(isinstance(step, ColumnTransformer) for step in steps):
+            raise InputError(
+                f"--model {self.name!r} addresses columns in a ColumnTransformer, but each fit gets other columns. "
+                "Leave that step out: categorical and missing values are encoded before the model sees them."
+            )
         core = _layers(self.estimator)[-1]
         if hasattr(core, "__sklearn_tags__") and (is_regressor(core) if classes else is_classifier(core)):
             wanted, task = ("classifier", "regression") if classes else ("regressor", "classification")
@@ -103,10 +110,10 @@ class Estimator(Model):
 
 
 def _layers(estimator: Any) -> list[Any]:
-    """From the outside in, through pipelines and dask-ml's wrappers to the estimator that learns."""
+    """From the outside in, through pipelines, searches and dask-ml's wrappers to the estimator that learns."""
     if isinstance(estimator, Pipeline):
         return [estimator, *_layers(estimator.steps[-1][1])]
-    if type(estimator).__module__.startswith("dask_ml.wrappers"):
+    if type(estimator).__module__.startswith(("dask_ml.wrappers", "sklearn.model_selection")):
         return [estimator, *_layers(estimator.estimator)]
     return [estimator]
 

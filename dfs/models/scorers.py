@@ -1,12 +1,13 @@
 """Any scikit-learn scorer, applied to predictions that already exist."""
 
+import inspect
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from dfs.errors import InputError, suggest
+from dfs.errors import InputError, TooFewRows, suggest
 from dfs.models.metrics import Metric, check_task
 
 _REGRESSION_WORDS = ("r2", "error", "deviance", "variance")
@@ -46,8 +47,8 @@ class ScorerMetric(Metric):
                 f"--metric {self.name!r} cannot score this target: {cause}. {_REMEDY}"
             ) from error
         if np.isnan(score):
-            raise InputError(
-                f"--metric {self.name!r} is undefined on {len(target):,} of the scored rows. "
+            raise TooFewRows(
+                f"--metric {self.name!r} is undefined on {len(target):,} scored rows, as when they hold one class. "
                 "Use the default metric, or fewer --folds."
             )
         return float(score)
@@ -57,7 +58,7 @@ class ScorerMetric(Metric):
         if "roc_auc" in self.name:  # Only the classes that occur can be ranked against each other.
             shown = np.flatnonzero(np.bincount(target, options.get("sample_weight")))
             if len(shown) == 1:
-                return 0.5
+                return np.nan
             known = np.isin(target, shown)
             target, predictions = target[known], predictions[known]
             options = {key: value[known] for key, value in options.items()}
@@ -72,7 +73,12 @@ def _named_scorer(name: str, classes: int) -> Any:
     if name not in get_scorer_names():
         raise InputError(f"--metric {name!r} is unknown. {suggest(name, get_scorer_names())}")
     check_task(name, not any(word in name for word in _REGRESSION_WORDS), classes)
-    return get_scorer(name)
+    scorer = get_scorer(name)  # A copy.
+    if "zero_division" in inspect.signature(scorer._score_func).parameters:
+        scorer._kwargs["zero_division"] = (
+            0  # The usual value, without a warning for every constant prediction.
+        )
+    return scorer
 
 
 class _Numbers(RegressorMixin, BaseEstimator):

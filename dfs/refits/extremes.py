@@ -37,13 +37,21 @@ def find_clipping(
     if not len(known):
         return None
     if wanted:
-        # A target that is mostly one value, as claims are zero, has its handful counted among the rest.
-        others = int(np.count_nonzero(known != known[len(known) // 2]))
-        handful = max(others // _ROWS_PER_EXTREME, min(others // 30, 3))
-        low, high = float(known[handful]), float(known[-1 - handful])
+        low, high, handful = _far_quantiles(known)
+        # A trend takes many rows past the training range, and they are no extremes.
+        if np.count_nonzero((target < low) | (target > high)) > 6 * handful + 6:
+            low, high, _ = _far_quantiles(np.sort(target[finite]))
         missed = sum((value - target[finite].mean()) ** 2 for value in unseen if value not in target) / rows
         if 0 < target[finite].clip(low, high).var() < (target[finite].var() + missed) / 2:
             return Clipping((low, high), True)
     return (
         None if finite.all() else Clipping((float(target[finite].min()), float(target[finite].max())), False)
     )
+
+
+def _far_quantiles(rising: np.ndarray) -> tuple[float, float, int]:
+    """Bounds that leave a handful of rows outside on either side, and how many that is."""
+    # A target that is mostly one value, as claims are zero, has its handful counted among the rest.
+    others = int(np.count_nonzero(rising != rising[len(rising) // 2]))
+    handful = max(others // _ROWS_PER_EXTREME, min(others // 30, 3))
+    return float(rising[handful]), float(rising[-1 - handful]), handful

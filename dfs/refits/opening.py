@@ -11,9 +11,10 @@ from dfs.kernels.binning import MOST_LEVELS
 from dfs.models import Metric, Model
 from dfs.notes import Note
 from dfs.refits.extremes import Clipping, find_clipping
+from dfs.refits.fits import Setup
 from dfs.refits.fitting import Fitting
 from dfs.refits.on_moments import QUADRATIC_METRICS, MomentTrials
-from dfs.refits.on_sample import SampleTrials, Setup
+from dfs.refits.on_sample import SampleTrials
 from dfs.refits.sampling import Drawn, Samples, draw
 from dfs.refits.splits import Slices, Split
 from dfs.refits.trials import Gauge, Trials
@@ -24,10 +25,11 @@ from dfs.summaries.design import plan_design
 from dfs.summaries.profile import levels, statuses_of_labels
 from dfs.table.dataset import Dataset, Subset, View
 from dfs.table.numbers import Kind
-from dfs.table.rows import THINNED_ROWS
+from dfs.table.rows import SLICES, THINNED_ROWS
 
 MOST_LINEAR_TERMS = 2000
 _TERMS_FOR_EVERY_SLICE = 400
+_HOLDOUT_PARTS = 12
 
 
 async def open_trials(
@@ -103,22 +105,30 @@ def _small_classes(view: View, splits: Sequence[Split]) -> tuple[tuple[int, ...]
             f"Scoring a model needs two classes of {target!r} with at least {least} rows each, and {names} "
             "have fewer. Use more data, fewer --folds, or a statistical method with --k."
         )
+    if dataset.clustered:  # Their rows belong to groups or to the future, and cannot all be trained on.
+        return (), []
     message = f"Classes {names} have under {least} rows, too few for every fold. They are trained on but not scored."
     return tuple(small.tolist()), [Note("small_classes", message, (target,))]
 
 
-async def _find_clipping(view: View, samples: Samples, split: Split, *rest: Any) -> Clipping | None:
+async def _find_clipping(
+    view: View, samples: Samples, split: Split, wanted: bool, all_rows: bool = False
+) -> Clipping | None:
+    """With `all_rows`, models are fitted on more than the sample, and so meet the extremes that it missed."""
+    beyond = (view.dataset.plan.extremes if all_rows else (), view.dataset.rows)
     targets = [Job(_targets, held, view.slices, split.learning) for held in samples.held]
-    return (await compute([Job(_clipping, targets, *rest)], "Checking the target"))[0]
+    return (await compute([Job(_clipping, targets, wanted, *beyond)], "Checking the target"))[0]
 
 
 def _targets(drawn: Drawn, subset: Subset, training: Slices) -> tuple[np.ndarray, np.ndarray]:
     return drawn.target, np.isin(drawn.slices[int(subset.stratified)], training)
 
 
-def _clipping(parts: Sequence[tuple[np.ndarray, np.ndarray]], *rest: Any) -> Clipping | None:
+def _clipping(
+    parts: Sequence[tuple[np.ndarray, np.ndarray]], wanted: bool, unseen: Sequence[float], rows: int
+) -> Clipping | None:
     target, training = map(np.concatenate, zip(*parts, strict=True))
-    return find_clipping(target, training, *rest)
+    return find_clipping(target, training, wanted, unseen, rows)
 
 
 def _clipping_notes(clipping: Clipping | None, dataset: Dataset) -> list[Note]:
@@ -131,9 +141,7 @@ async def _on_moments(
     dataset, clipping = view.dataset, None
     if not dataset.plan.classes:
         targets = await draw(view.nothing().on(None), THINNED_ROWS)
-        clipping = await _find_clipping(
-            view, targets, splits[0], fitting.clip, dataset.plan.extremes, dataset.rows
-        )
+        clipping = await _find_clipping(view, targets, splits[0], fitting.clip, all_rows=True)
     design = await plan_design(
         view, "The linear model", MOST_LINEAR_TERMS, clipping.bounds if clipping else None
     )
@@ -148,7 +156,10 @@ async def _on_moments(
     )
     holdout = []
     if fitting.holdout is not None:
-        holdout = [await scan(design.summary, View(fitting.holdout, design.view.columns))]
+        other = View(fitting.holdout, design.view.columns)
+        count = min(len(members), fitting.holdout.plan.slices, _HOLDOUT_PARTS)
+        subsets = (other.slices.only(range(part, SLICES, count)) for part in range(count))
+        holdout = await gather(*(scan(design.summary, other.on(subset)) for subset in subsets))
     notes = design.notes + _clipping_notes(clipping, dataset)
     by_slices = dict(zip(members, parts, strict=True))
     return MomentTrials(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -13,8 +13,8 @@ from dfs.refits.splits import Split
 from dfs.table.dataset import View
 
 if TYPE_CHECKING:
+    from dfs.refits.fits import Fit
     from dfs.refits.on_moments import LinearFit
-    from dfs.refits.on_sample import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ class Trial:
     """Per unit."""
     extras: dict[str, Any] = field(default_factory=dict)
     """`predict_seconds`, and where they apply `per_class` and `out_of_bag`."""
+    proper: "Trial | None" = None
+    """The same predictions under a proper score, where the metric is not known to be one."""
 
     @property
     def score(self) -> float:
@@ -45,7 +47,21 @@ class Trial:
             sum(trial.rows_scored for trial in trials),
             np.mean(importances, axis=0) if importances else None,
             trials[0].extras,
+            cls.pooled(proper) if (proper := [trial.proper for trial in trials if trial.proper]) else None,
         )
+
+    @classmethod
+    def averaged(cls, trials: Sequence["Trial"]) -> "Trial":
+        """Shards scored on the same rows, which are no more evidence for being scored again."""
+        if len({len(trial.parts) for trial in trials}) > 1:  # A shard lacks a class, and so some of the rows.
+            return replace(cls.pooled(trials), rows_scored=trials[0].rows_scored)
+        parts, first = np.mean([trial.parts for trial in trials], axis=0), trials[0]
+        return replace(cls.pooled(trials), parts=parts, shares=first.shares, rows_scored=first.rows_scored)
+
+    def gain_over(self, constant: "Trial") -> tuple[float, float]:
+        """The evidence of any signal: the gain in a proper score, and its standard error."""
+        own, constant = self.proper or self, constant.proper or constant
+        return own.score - constant.score, own.std_error(constant)
 
     def std_error(self, against: "Trial | None" = None) -> float:
         """Of the score or, paired, of its difference from another trial's on the same rows."""

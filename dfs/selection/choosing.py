@@ -25,6 +25,29 @@ _LEAST_ROWS_FOR_UNIQUE = 100
 
 async def choose(method: Method, view: View, rule: Rule, fitting: Fitting) -> Choice:
     """`method` has not been given `fitting` yet."""
+    choice = await _apply_rule(method, view, rule, fitting)
+    choice.scores.notes += _shortcomings(choice, method, view)
+    return choice
+
+
+def _shortcomings(choice: Choice, method: Method, view: View) -> list[Note]:
+    notes, check = [], choice.check
+    if names := view.narrowed((choice.scores.status == "not_applicable") & ~choice.selected).names:
+        message = (
+            f"{method.name} needs numbers, so it left out {listing(names)}. mutual_info takes any column."
+        )
+        notes.append(Note("not_applicable", message, names))
+    if check and choice.selected.any():
+        loss = check["all"] - check["selected"]
+        if loss > 3 * check["std_error"]["difference"] and loss > 0.1 * (check["all"] - check["constant"]):
+            message = (
+                f"On untouched rows the selection scores {loss:.3g} below all columns, which is beyond noise."
+            )
+            notes.append(Note("worse_than_all", message))
+    return notes
+
+
+async def _apply_rule(method: Method, view: View, rule: Rule, fitting: Fitting) -> Choice:
     if isinstance(method, ModelMethod):
         fitting = method.with_fitting(fitting).fitting
     if rule.eliminates:

@@ -4,6 +4,7 @@ from math import ceil
 
 import numpy as np
 
+from dfs.errors import InputError
 from dfs.methods.base import Method, Scores, assess, rounding
 from dfs.notes import Note
 from dfs.selection.choice import Choice
@@ -12,49 +13,82 @@ from dfs.selection.rule import Rule
 from dfs.summaries.significance import discoveries
 from dfs.table.dataset import View
 
+_FEW_PROBES = 10
+
 
 async def cut(method: Method, view: View, rule: Rule) -> Choice:
     if rule.probes is not None:
         choice = await _above_probes(method, view, rule.probes)
     elif rule.fdr is not None:
-        scores = await assess(method, view)
-        significant = discoveries(scores.fields.get("p_value", scores.score), rule.fdr)
-        choice = Choice(scores, significant, {"name": "fdr", "fdr": rule.fdr})
+        choice = await _significant(method, view, rule.fdr)
     else:
-        count = rule.k or max(1, ceil((rule.fraction or 0) * len(view.units()) - 1e-9))
-        scores = await assess(method.needing(len(view) if view.dataset.columns.sets else count), view)
-        choice = Choice(scores, top(scores, view, count), {"name": "k" if rule.k else "fraction", "k": count})
-        if (found := np.unique(view.unit_numbers()[choice.selected]).size) < count:
-            message = f"{count:,} columns were asked for, and only {found:,} have a score."
-            scores.notes.append(Note("fewer_than_asked", message))
+        choice = await _best(method, view, rule)
     units = view.unit_numbers()
-    choice.selected = (
-        np.isin(units, units[choice.selected]) & (choice.scores.status == "ok")
-    ) | view.always_kept
+    whole_sets = np.isin(units, units[choice.selected]) & (choice.scores.status == "ok")
+    choice.selected = whole_sets | view.always_kept
     return choice
 
 
+async def _best(method: Method, view: View, rule: Rule) -> Choice:
+    count = rule.k or max(1, ceil((rule.fraction or 0) * len(view.units()) - 1e-9))
+    scores = await assess(method.needing(len(view) if view.dataset.columns.sets else count), view)
+    selected = top(scores, view, count)
+    if (found := np.unique(view.unit_numbers()[selected]).size) < count:
+        scores.notes.append(
+            Note("fewer_than_asked", f"{count:,} columns were asked for, and only {found:,} have a score.")
+        )
+    return Choice(scores, selected, {"name": "k" if rule.k else "fraction", "k": count})
+
+
 def top(scores: Scores, view: View, count: int) -> np.ndarray:
-    """The mask of the best `count` columns that have a score. A set counts as one, and those always kept come first."""
+    """The mask of the best `count` scored columns. A set counts as one, and those always kept come first."""
     units, order, scored = view.unit_numbers(), scores.order(), scores.status == "ok"
     kept = list(dict.fromkeys(units[view.always_kept]))
     best = list(dict.fromkeys([*kept, *units[order[scored[order]]]]))[: max(count, len(kept))]
     return (np.isin(units, best) & scored) | view.always_kept
 
 
+async def _significant(method: Method, view: View, rate: float) -> Choice:
+    scores = await assess(method, view)
+    selected, scored = np.zeros(len(view), bool), scores.status == "ok"
+    if scored.any():
+        if np.isnan(scores.fields["p_value"]).all():
+            raise InputError(
+                f"--fdr needs p-values, and {method.name} has too few independent rows for so many columns. "
+                "Use --method f_test or mutual_info, which test one column at a time."
+            )
+        scores.fields["p_value"] = await method.careful_p_values(view, scores)
+        units, by_unit = _p_values_of_units(view, scores.fields["p_value"])
+        selected = discoveries(by_unit, rate)[units]
+    return Choice(scores, selected, {"name": "fdr", "fdr": rate})
+
+
+def _p_values_of_units(view: View, p_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's unit, and each unit's p-value: its members' least, times their number."""
+    units = np.unique(view.unit_numbers(), return_inverse=True)[1]
+    least = np.full(units.max() + 1, np.nan)
+    np.fmin.at(least, units, p_values)
+    return units, np.minimum(least * np.bincount(units, ~np.isnan(p_values)), 1)
+
+
 async def _above_probes(method: Method, view: View, count: int) -> Choice:
     probed = await with_probes(view, method, count)
     scores, real = await assess(method.needing(len(probed)), probed), np.arange(len(probed)) < len(view)
-    order, scored = scores.order(), scores.status == "ok"
-    probes = order[scored[order] & ~real[order]]
-    beats, line = scored.copy(), None
+    order, beats, line = scores.order(), scores.status == "ok", None
+    probes = order[beats[order] & ~real[order]]
     if len(probes):
-        line, place = float(scores.score[probes[0]]), np.argsort(order)
-        beats &= place < place[probes[0]]
+        best = probes[0]
+        if method.has_p_values:
+            # A nearly empty or collinear column scores high by chance, so the evidence must beat theirs too.
+            units, by_unit = _p_values_of_units(probed, scores.fields["p_value"])
+            p_values = by_unit[units]
+            best = probes[np.nan_to_num(p_values[probes], nan=1.0).argmin()]
+            beats &= ~(p_values > p_values[best])
+        line, place = float(scores.score[best]), np.argsort(order)
         # A tie puts a real column first, but does not beat the probe.
-        beats &= ~(np.abs(scores.score - line) <= rounding(scores.score))
+        beats &= (place < place[best]) & ~np.isclose(scores.score, line, rtol=0, atol=rounding(scores.score))
     scores = scores.narrowed(real)
-    if count < 10:
+    if count < _FEW_PROBES:
         message = (
             f"--probes {count} lets about {1 / (count + 1):.0%} of useless columns through, and 20 about 5%."
         )

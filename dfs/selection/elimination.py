@@ -1,5 +1,6 @@
 """Automatic elimination: the smallest set of columns that predicts as well as any."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from dfs.refits import Fitting, Split, Splitter, Trial, Trials, open_trials
 from dfs.scans import gather
 from dfs.selection.checking import check_on_untouched_rows
 from dfs.selection.choice import Choice
+from dfs.selection.cuts import top
 from dfs.selection.paths import ROUGH_ABOVE, Path, Round, is_rough, learning_rows
 from dfs.selection.rule import Rule
 from dfs.selection.sizing import Sizing
@@ -29,18 +31,13 @@ async def eliminate(method: Method, view: View, rule: Rule, fitting: Fitting) ->
         open_trials(view, fitting, [final, *folds], gauge),
         gather(*(_first_scores(method, view, split) for split in (final, *folds))),
     )
-    first.notes += notes + trials.notes + (method.notes(trials) if isinstance(method, ModelMethod) else [])
-    running = (first.status == "ok") | (view.always_kept & (await statuses(view) == "ok"))
-    if not running.any():
+    starts = _starting_columns(view, [first, *of_folds], await statuses(view))
+    if not starts[0].any():
         return Choice(first, view.always_kept, {"name": "elimination"})
 
-    start, paths = view.narrowed(running), [Path(method, trials, split) for split in (final, *folds)]
-    await gather(
-        *(
-            path.start(start, scores.narrowed(running))
-            for path, scores in zip(paths, (first, *of_folds), strict=True)
-        )
-    )
+    start, paths = view.narrowed(starts[0]), [Path(method, trials, split) for split in (final, *folds)]
+    setting_out = zip(paths, starts, (first, *of_folds), strict=True)
+    await gather(*(path.start(view.narrowed(own), scores.narrowed(own)) for path, own, scores in setting_out))
     constant = Trial.pooled(await gather(*(trials.run(split, start.nothing()) for split in folds)))
     smallest = max(1, len(np.unique(start.unit_numbers()[start.always_kept])))
     sizing = Sizing(
@@ -53,7 +50,20 @@ async def eliminate(method: Method, view: View, rule: Rule, fitting: Fitting) ->
     scores = _by_survival(first, view, last, selected)
     scores.notes += await _notes(sizing, trials, folds[-1], start, last)
     check = await check_on_untouched_rows(trials, view, selected, fitting, final, last.history())
+    scores.notes += notes + trials.notes + (method.notes(trials) if isinstance(method, ModelMethod) else [])
     return Choice(scores, selected, _describe(sizing, size), check, _curve(sizing, trials))
+
+
+def _starting_columns(view: View, rankings: Sequence[Scores], status: np.ndarray) -> list[np.ndarray]:
+    """For each path, a mask. All are of one size."""
+    kept = view.always_kept & (status == "ok")
+    if not (rankings[0].status == "not_reached").any():
+        return [(rankings[0].status == "ok") | kept] * len(rankings)
+    # Starting a fold from another ranking's picks would let its test rows choose its columns.
+    size = min(
+        len(np.unique(view.unit_numbers()[(each.status == "ok") | view.always_kept])) for each in rankings
+    )
+    return [top(each, view, size) & (status == "ok") for each in rankings]
 
 
 async def _first_scores(method: Method, view: View, split: Split) -> Scores:

@@ -73,8 +73,8 @@ class Sizing:
 
     def beats_constant(self) -> bool:
         return any(
-            trial.score - self.constant.score > 2 * trial.std_error(self.constant)
-            for trial in self.curve.values()
+            gain > 2 * error
+            for gain, error in (trial.gain_over(self.constant) for trial in self.curve.values())
         )
 
     def _loss(self, size: int) -> float:

@@ -26,6 +26,7 @@ class _Clusters:
     largest: float
     """The design effect of a column that is fixed within every cluster."""
     of_target: np.ndarray
+    in_time: bool
 
     @classmethod
     def of(cls, keys: np.ndarray, rows: Rows, target: np.ndarray) -> "_Clusters":
@@ -36,13 +37,24 @@ class _Clusters:
         ends = np.append(np.flatnonzero(np.diff(keys[order])) + 1, len(keys))
         totals = np.add.reduceat(weights[order], np.append(0, ends[:-1]))
         of_target = design_effects(target[None], np.array([int(target.max()) + 1]), order, ends, weights)[0]
-        return cls(order, ends, weights, totals @ totals / (weights @ weights), of_target)
+        return cls(
+            order, ends, weights, totals @ totals / (weights @ weights), of_target, keys is not rows.groups
+        )
+
+    def _persistence(self, correlation: np.ndarray) -> np.ndarray:
+        """A short series understates its own."""
+        return np.where(correlation > 0, correlation * (1 + 4 / len(self.ends)), 0.0)
 
     def effects(self, binned: Binned) -> np.ndarray:
         of_columns = design_effects(binned.codes, binned.sizes, self.order, self.ends, self.weights)
         # Moulton's product of the two correlations within clusters, and the bound that holds however they align.
         typical = 1 + (of_columns[:, 0] - 1) * min((self.of_target[0] - 1) / max(self.largest - 1, 1e-12), 1)
-        worst = np.minimum(of_columns.max(axis=1), self.of_target.max())
+        worst = np.minimum(of_columns[:, :2].max(axis=1), self.of_target[:2].max())
+        if self.in_time:  # Bartlett's factor, for drift that outlasts a period.
+            shared = np.minimum(
+                self._persistence(of_columns[:, 2]) * self._persistence(self.of_target[2]), 0.95
+            )
+            worst = worst * (1 + shared) / (1 - shared)
         return np.column_stack([typical, np.maximum(typical, worst)])
 
 

@@ -28,9 +28,7 @@ class PairMoments(RowSummary[np.ndarray]):
     def summarise(self, tile: Tile) -> np.ndarray:
         if tile.rows.plan.infinite_targets:
             tile = tile.taken(np.flatnonzero(np.isfinite(tile.rows.target)))
-        target = tile.rows.target
-        shift = float(target[0]) if len(target) else 0.0
-        return pair_moments(tile.values, target - shift, tile.rows.weights, shift)
+        return pair_moments(tile.values, tile.rows.target, tile.rows.weights)
 
     def merge(self, states: Sequence[np.ndarray], repeats: np.ndarray) -> np.ndarray:
         weights, x_origins, x_offsets, y_origins, y_offsets, *sums = np.moveaxis(np.stack(states), 2, 0)

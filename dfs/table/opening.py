@@ -22,12 +22,15 @@ from dfs.table.survey import MOST_CLASSES, MOST_DEALT_GROUPS, MOST_INFERRED_CLAS
 _ROLES = ("target", "weight", "group", "time")
 
 
-def open_table_source(table: Table, engine: Engine) -> tuple[Source, Roles]:
+def open_table_source(table: Table, engine: Engine, texts: list[str] | None = None) -> tuple[Source, Roles]:
+    """`texts` are the columns that another table has shown to be text."""
     given = {role: getattr(table, role) for role in _ROLES if getattr(table, role) is not None}
     names = {role: str(value) if is_name(value) else f"<{role}>" for role, value in given.items()}
     extra = {names[role]: value for role, value in given.items() if not is_name(value)}
-    source = open_source(table.data, engine, as_list(table.where), table.storage_options, extra=extra)
+    source = open_source(table.data, engine, as_list(table.where), table.storage_options, extra, texts or ())
     roles = Roles(**({"target": source.default_target} | names))
+    source.refuse_clashes(roles.names())
+    source.refuse_doubts([roles.weight], "choose another --weight")
     for option, name in roles.by_option().items():
         if name not in source.schema.names:
             raise InputError(
@@ -214,14 +217,21 @@ def _lay_out(dataset: Dataset, table: Table, total: Tally, sums: np.ndarray) -> 
         plan = replace(plan, slices=min(SLICES, int(plan.sizes.max())))
     pieces = [placed for placed, counts in zip(place(plan), sums, strict=True) if counts[:, 0].any()]
     weights, squares = weights * factors, squares * factors**2
-    return replace(
-        dataset, plan=plan, pieces=pieces, weight=weights.sum(), evidence=_evidence(weights, squares)
-    )
+    evidence = _evidence(weights, squares) if plan.classes else _regression_evidence(total, factors[0])
+    return replace(dataset, plan=plan, pieces=pieces, weight=weights.sum(), evidence=evidence)
 
 
 def _starts(sums: np.ndarray) -> np.ndarray:
     rows = sums[..., 0].astype(np.int64)
     return rows.cumsum(axis=0) - rows
+
+
+def _regression_evidence(total: Tally, factor: float) -> Evidence:
+    """Kish's effective rows, or fewer where the heavy rows have the far targets, as revenue grows with size."""
+    kish = total.weight / total.weight_squares / factor
+    (_, mean, spread), (squares, heavy_mean, heavy_spread) = total.spreads
+    heavy = (heavy_spread + squares * (heavy_mean - mean) ** 2) * factor
+    return Evidence(kish, spread / heavy if spread < 0.9 * kish * heavy else kish)
 
 
 def _evidence(weights: np.ndarray, squares: np.ndarray) -> Evidence:

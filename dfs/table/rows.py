@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -58,19 +59,22 @@ class Roles:
 
     def times(self, batch: pa.Table) -> np.ndarray:
         column = decoded(batch[self.time])
-        try:
-            times = to_floats(
-                column.cast(pa.timestamp("us")) if kind_of(column.type) == Kind.LABEL else column
-            )
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise InputError(
-                f"--time {self.time!r} needs numbers, dates or text such as 2024-01-31 ({error})."
-            ) from error
+        times = to_floats(self._parsed(column) if kind_of(column.type) == Kind.LABEL else column)
         if np.isnan(times).any():
             raise InputError(
                 f'--time {self.time!r} has missing values. Leave those rows out with --where "{self.time} is not null".'
             )
         return times
+
+    def _parsed(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        encoded = text.combine_chunks().dictionary_encode()
+        moments = pd.to_datetime(encoded.dictionary.to_pandas(), format="ISO8601", utc=True, errors="coerce")
+        if moments.isna().any():
+            culprit = encoded.dictionary[int(moments.isna().argmax())].as_py()
+            raise InputError(
+                f"--time {self.time!r} needs numbers, dates or text such as 2024-01-31, not {culprit!r}."
+            )
+        return pa.chunked_array([pa.array(moments.dt.as_unit("us")).take(encoded.indices)])
 
 
 def _unless_all(mask: np.ndarray | None) -> np.ndarray | None:

@@ -28,6 +28,8 @@ class Tally:
     weight_squares: float = 0.0
     lowest: float = np.inf
     highest: float = -np.inf
+    spreads: np.ndarray = field(default_factory=lambda: np.zeros((2, 3)))
+    """Under the weights, and under their squares: their sum, and the target's mean and centred sum of squares."""
     by_value: dict[Any, np.ndarray] | None = field(default_factory=dict)
     """Per target value: rows, Σw and Σw². None once there are too many values for classes."""
     groups: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
@@ -44,12 +46,26 @@ class Tally:
         ):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.lowest, self.highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
+        self.spreads = _pooled_spreads(self.spreads, other.spreads)
         self.groups = np.union1d(self.groups, other.groups)[: MOST_DEALT_GROUPS + 1]
         if self.by_value is not None and other.by_value is not None:
             for value, sums in other.by_value.items():
                 self.by_value[value] = self.by_value.get(value, 0) + sums
         if other.by_value is None or len(self.by_value or ()) > most_values:
             self.by_value = None
+
+
+def _pooled_spreads(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    total, apart = first[:, 0] + second[:, 0], second[:, 1] - first[:, 1]
+    share = second[:, 0] / np.where(total > 0, total, 1)
+    return np.column_stack(
+        [total, first[:, 1] + share * apart, first[:, 2] + second[:, 2] + first[:, 0] * share * apart**2]
+    )
+
+
+def _spread(values: np.ndarray, weights: np.ndarray) -> tuple[float, float, float]:
+    mean = np.average(values, weights=weights)
+    return weights.sum(), mean, weights @ (values - mean) ** 2
 
 
 def tally_piece(reader: Reader, roles: Roles, most_values: int, seed: int) -> Tally:
@@ -82,6 +98,10 @@ def _tally_rows(batch: pa.Table, roles: Roles, most_values: int, seed: int) -> T
             finite = values[np.isfinite(values)]
             tally.lowest, tally.highest = finite.min(initial=np.inf), finite.max(initial=-np.inf)
             tally.infinite_targets = len(values) - len(finite)
+            if weights is not None and len(finite):
+                tally.spreads = np.array(
+                    [_spread(finite, weights[np.isfinite(values)] ** power) for power in (1, 2)]
+                )
     return tally
 
 

@@ -151,3 +151,9 @@ def test_a_copy_of_the_target_is_noted_and_ranks_first():
         ranking = dfs.rank(frame, "y", method)
         assert ranking.top(1) == ["x1"]
         assert [note.columns for note in ranking.notes if note.code == "possible_leak"] == [("x1",)]
+
+
+def test_an_extreme_target_beside_a_gap_costs_no_digits(any_partitioning):
+    frame = planted(200, 4)
+    frame.loc[0, ["x0", "y"]] = [np.nan, 9_999_999_999]
+    assert ranked(frame, "pearson").statistic["x0"] == pytest.approx(frame.x0.corr(frame.y), abs=1e-12)

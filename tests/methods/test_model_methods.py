@@ -5,14 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import log_loss, r2_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 import dfs
 from dfs.engine import connect
 from dfs.methods.permutation import shuffles
 from dfs.refits import Fitting, Splitter
-from dfs.refits.on_sample import Fit
+from dfs.refits.fits import Order
 from dfs.refits.opening import open_sample_trials
 from dfs.scans import drive
 from tests.helpers import codes, noise, opened, planted, ranked
@@ -33,7 +36,7 @@ def folds_of(frame, model):
     drawn = trials.samples.held[0].reference.value
     for split in splits:
         split = split if trials.model.stops_early else split.without_inner()
-        fit = Fit.of(drawn, None, trials.setup, split, np.arange(len(view)), False)
+        fit = Order(trials.setup, split, np.arange(len(view)), False).fit(drawn, None)
         yield fit, trials.model.fit(fit.train, fit.stop, 0)
 
 
@@ -218,3 +221,26 @@ def test_a_threshold_on_one_column_is_a_possible_leak():
 def test_few_groups_get_fewer_folds_and_a_note():
     ranking = dfs.rank(planted(400, 4).assign(g=np.arange(400) % 4), "y", "permutation", group="g")
     assert (ranking.details["permutation"]["folds"], codes(ranking)) == (4, {"few_folds"})
+
+
+def test_a_search_takes_weights_and_a_column_transformer_is_refused():
+    frame = planted(300, 3).assign(w=np.arange(300) % 3 + 1)
+    search = GridSearchCV(Ridge(), {"alpha": [0.1, 1]}, cv=2)
+    assert dfs.rank(frame, "y", "permutation", model=search, weight="w").top(1) == ["x0"]
+    with pytest.raises(dfs.InputError, match="ColumnTransformer"):
+        dfs.rank(
+            frame,
+            "y",
+            "permutation",
+            model=make_pipeline(make_column_transformer(("passthrough", [0])), Ridge()),
+        )
+
+
+def test_estimators_that_read_alike_stay_apart():
+    class Terse(Ridge):
+        def __repr__(self):
+            return "Terse"
+
+    models, frame = [Terse(alpha=1), Terse(alpha=1000)], planted(300, 4)
+    assert len(dfs.rank(frame, "y", [dfs.methods.Permutation(model=each) for each in models]).details) == 2
+    assert dfs.compare(frame, "y", ["pearson"], models, [2]).curve.model.nunique() == 2

@@ -58,8 +58,12 @@ def test_classes_may_be_absent_from_the_scored_rows(name, present):
     _, _, target, predictions, _ = fitted_example(4, 0, False)
     kept = target >= 4 - present
     metric = resolve_metric(name, 4)
+    if "roc_auc" in metric.name and len(set(target[kept])) == 1:
+        with pytest.raises(InputError, match="hold one class"):
+            metric.score(target[kept], predictions[kept], None)
+        return
     good, bad = (metric.score(target[kept], each[kept], None) for each in (predictions, predictions[:, ::-1]))
-    assert good > bad or (present == 1 and good == 0.5)
+    assert good > bad
 
 
 def test_r2_of_a_constant_target():

@@ -174,3 +174,46 @@ def test_real_tables_lose_columns_but_not_score(public_data, name, roles):
     scores = selection.scores
     assert scores["columns"]["selected"] < scores["columns"]["all"]
     assert scores["all"] - scores["selected"] < 0.05 * (scores["all"] - scores["constant"])
+
+
+def coin_flips(rows, columns, seed):
+    return noise(rows, columns, seed).assign(y=np.random.default_rng(seed + 77).integers(0, 2, rows))
+
+
+def test_mrmrs_picks_do_not_leak_into_the_folds():
+    selections = [
+        dfs.select(coin_flips(100, 1000, seed), "y", "mrmr:measure=f_test,k=20", model="linear")
+        for seed in range(3)
+    ]
+    assert [each.features for each in selections] == [[]] * 3
+
+
+def test_guessing_at_f1_is_no_signal():
+    selections = [
+        dfs.select(coin_flips(300, 6, seed), "y", "f_test", model="linear", metric="f1_macro")
+        for seed in range(4)
+    ]
+    assert [each.features for each in selections] == [[]] * 4
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("metric", ["roc_auc", "precision"])
+def test_any_metric_gets_a_standard_error(metric):
+    selection = dfs.select(planted(1500, 5, classes=2), "y", "f_test", metric=metric)
+    assert {"x0", "x1"} <= set(selection.features)
+    assert 0.002 < selection.scores["std_error"]["selected"] < 0.05
+
+
+@pytest.mark.parametrize("model", ["linear", "boosted"])
+def test_a_trend_is_not_clipped(model):
+    frame = planted(1200, 4).assign(day=np.arange(1200), x0=lambda frame: frame.x0 + frame.day / 100)
+    frame["y"] = 2 * frame.x0 + frame.x1
+    assert "target_clipped" not in codes(dfs.rank(frame, "y", "permutation", model=model, time="day"))
+
+
+def test_a_class_that_lives_in_one_group_is_named_and_not_scored_blind():
+    frame = planted(1200, 5, classes=2).assign(g=np.arange(1200) // 40)
+    frame.loc[frame.g == 3, "y"] = 2
+    ranking = dfs.rank(frame, "y", "permutation", group="g")
+    assert "unseen_classes" in codes(ranking)
+    assert ranking.details["permutation"]["score"] > -0.4

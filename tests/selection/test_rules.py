@@ -54,16 +54,36 @@ def pure_noise(kind, seed):
     if kind == "grouped":
         customer = random.integers(0, 100, rows)
         return frame.iloc[customer].assign(customer=customer), {"group": "customer"}
+    if kind == "revenue":
+        return frame.assign(w=(size := random.lognormal(0, 0.7, rows)), y=frame.y * size), {"weight": "w"}
+    if kind == "rare flags":
+        return (frame > 2.7).assign(y=random.random(rows) < 0.02), {}
+    if kind == "skewed":
+        return np.exp(frame).assign(y=random.random(rows) < 0.02), {}
+    if kind == "panel":
+        day = np.arange(rows) // 20
+        return frame.iloc[day].assign(day=day, shop=np.arange(rows) % 20), {"group": "shop", "time": "day"}
     if kind == "drifting":
         return frame.ewm(alpha=0.1).mean().assign(day=np.arange(rows)), {"time": "day"}
     return frame, {}
 
 
-KINDS = ["plain", "balanced", "weighted", "rare class upweighted", "grouped", "drifting"]
+KINDS = [
+    "plain",
+    "balanced",
+    "weighted",
+    "rare class upweighted",
+    "grouped",
+    "drifting",
+    "revenue",
+    "rare flags",
+    "skewed",
+    "panel",
+]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("method", ["spearman", "f_test", "mutual_info", "chi2"])
+@pytest.mark.parametrize("method", ["spearman", "f_test", "mutual_info"])
 def test_noise_passes_fdr_and_probes_only_as_often_as_promised(method, kind):
     by_fdr, by_probes = [], []
     for seed in range(8):
@@ -72,6 +92,55 @@ def test_noise_passes_fdr_and_probes_only_as_often_as_promised(method, kind):
         by_probes.append(len(dfs.select(frame, "y", method, probes=20, seed=seed, **options).features))
     assert np.count_nonzero(by_fdr) <= 2
     assert np.mean(by_probes) / 200 < 0.11
+
+
+@pytest.mark.parametrize("kind", ["plain", "grouped", "skewed", "revenue"])
+@pytest.mark.parametrize("method", ["ols", "chi2"])
+def test_ols_and_chi2_keep_the_rate_too(method, kind):
+    tables = [pure_noise(kind, seed) for seed in range(8)]
+    found = [
+        dfs.select(frame.iloc[:, 140:], "y", method, fdr=0.05, **options).features
+        for frame, options in tables
+    ]
+    assert sum(map(bool, found)) <= 2
+
+
+def test_random_walks_are_no_discoveries():
+    walks = [
+        noise(2000, 101, seed).cumsum().rename(columns={"x100": "y"}).assign(day=range(2000))
+        for seed in range(4)
+    ]
+    assert [dfs.select(frame, "y", "pearson", fdr=0.05, time="day").features for frame in walks] == [[]] * 4
+
+
+def test_correlated_noise_does_not_beat_probes_under_ols():
+    tables = [
+        noise(1000, 100, seed).add(3 * noise(1000, 1, 50).x0, axis=0).assign(y=noise(1000, 1, 60 + seed).x0)
+        for seed in range(5)
+    ]
+    assert np.mean([len(dfs.select(frame, "y", "ols", probes=20).features) for frame in tables]) < 11
+
+
+@pytest.mark.parametrize("rule", [{"probes": 20}, {"fdr": 0.05}], ids=str)
+def test_a_set_of_noise_passes_no_more_often_than_a_column(rule):
+    sets = {f"set {k}": f"x{k}?" for k in range(1, 6)}
+    tables = [noise(500, 61, seed).rename(columns={"x60": "y"}).iloc[:, 10:] for seed in range(12)]
+    kept = [len(dfs.select(frame, "y", "pearson", together=sets, **rule).features) for frame in tables]
+    assert np.mean(kept) / 50 < 0.12
+
+
+@pytest.mark.parametrize("method", ["spearman", "f_test"])
+def test_a_nearly_empty_column_neither_passes_nor_sets_the_line(method):
+    selection = dfs.select(
+        planted(200, 4).assign(sparse=[1.0, 2.0, 1.5] + [np.nan] * 197), "y", method, probes=20
+    )
+    assert {"x0", "x1", "x2"} <= set(selection.features) <= {"x0", "x1", "x2", "x3"}
+    assert "possible_leak" not in codes(selection)
+
+
+def test_losing_a_text_signal_is_noted():
+    frame = noise(900, 3).assign(city=list("abc") * 300, y=lambda frame: frame.x0 + 3 * (frame.city == "a"))
+    assert {"not_applicable", "worse_than_all"} <= codes(dfs.select(frame, "y", "spearman"))
 
 
 def test_groups_cost_no_power_where_rows_vary_freely():

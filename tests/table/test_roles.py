@@ -178,3 +178,13 @@ def test_balancing_by_weight_equals_giving_those_weights():
     assert ranked(frame, "f_test", balance="weights").score.tolist() == pytest.approx(
         ranked(by_hand, "f_test", weight="w").score.tolist()
     )
+
+
+@pytest.mark.parametrize("form", ["%Y-%m", "%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ"])
+def test_time_may_be_iso_text(form):
+    months = pd.Series(pd.date_range("2020-01-01", periods=30, freq="MS").repeat(10))
+    frame = planted(300, 3)
+    as_text, as_dates = (
+        slices_of(frame.assign(t=each), time="t")[1] for each in (months.dt.strftime(form), months)
+    )
+    assert as_text.tolist() == as_dates.tolist()
