@@ -7,7 +7,8 @@ from dfs.engine import connect
 from dfs.errors import InputError, listing
 from dfs.results import Result, RunFolder, Selection, load
 from dfs.results.folder import FILES
-from dfs.sources import open_source, overlaps, redact, write_columns
+from dfs.sources import Source, open_source, overlaps, redact, write_columns
+from dfs.sources.types import is_text
 from dfs.table.roles import as_list
 
 
@@ -39,14 +40,39 @@ def apply(
         raise InputError(
             f"The output {redact(output)} would replace the run's own files. Choose another path."
         )
+    trained_on = selection.run["input"]
+    if overlaps(trained_on["locations"], output):
+        raise InputError(
+            f"The output {redact(output)} overlaps the run's input {trained_on['name']}. Choose a path outside it."
+        )
+    texts = set(trained_on["text_columns"])
     with connect(**placement) as engine:
-        source = open_source(data, engine, as_list(where), storage_options)
+        source = open_source(data, engine, as_list(where), storage_options, as_text=texts)
         place = {name: at for at, name in enumerate(source.schema.names)}
-        roles = [name for name in selection.run["input"]["roles"].values() if name in place]
+        roles = [name for name in trained_on["roles"].values() if name in place]
         columns = sorted(
             dict.fromkeys([*selection.run["selected"], *roles]), key=lambda name: place.get(name, -1)
         )
-        return write_columns(source, columns, output, engine, overwrite, storage_options)
+        _check_kinds(source, [name for name in columns if name in place], texts)
+        for note in source.notes:
+            engine.log(f"Note [{note.code}]: {note.message}")
+        return write_columns(
+            source, columns, output, engine, overwrite, storage_options, selection.run["key"]
+        )
+
+
+def _check_kinds(source: Source, columns: Sequence[str], texts: set[str]) -> None:
+    """`texts` held text when the selection was made."""
+    source.refuse_doubts(
+        set(columns) - texts, "if they are labels, select again on data like this with --categorical"
+    )
+    for name in columns:
+        kind = source.schema.field(name).type
+        if kind != "null" and (kind.num_fields or is_text(kind) != (name in texts)):
+            raise InputError(
+                f"Column {name!r} held {'text' if name in texts else 'numbers'} in the run, but holds {kind} in "
+                f"{source.name}. Store it alike in both, or select again."
+            )
 
 
 def _replaces_run(output: Any, folder: RunFolder) -> bool:

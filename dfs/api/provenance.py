@@ -16,6 +16,7 @@ from dfs.notes import Note
 from dfs.scans.requests import digest
 from dfs.sources import redact
 from dfs.sources.storage import as_text, is_path, locate
+from dfs.sources.types import is_text
 from dfs.table.dataset import Dataset
 from dfs.table.roles import Table
 from dfs.version import __version__
@@ -76,13 +77,18 @@ def run_key(
         return None
     # Paths, patterns and @FILE lists count for what they came to, not for how they were written.
     as_written = sorted(
-        (name, value) for name, value in settings.items() if name not in _LOCATIONS + _PATTERNS
+        (name, _unwrapped(value)) for name, value in settings.items() if name not in _LOCATIONS + _PATTERNS
     )
     columns = dataset.columns
     marks = (columns.categorical, columns.named, columns.always_kept, columns.leaders)
     return digest(
         command, as_written, fingerprints, columns.names, list(columns.sets), columns.auto_sets, *marks
     )
+
+
+def _unwrapped(value: Any) -> Any:
+    """The command line gives a list of one where Python may give the value itself."""
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 def describe_input(table: Table, dataset: Dataset, holdout: Any) -> dict[str, Any]:
@@ -97,11 +103,13 @@ def describe_input(table: Table, dataset: Dataset, holdout: Any) -> dict[str, An
         for each in given
         if is_path(each) and not as_text(each).startswith("example:")
     ]
+    used = {*dataset.columns.names, *dataset.plan.roles.names()}
     return {
         "name": source.name,
         "fingerprint": source.fingerprint,
         "locations": [storage.url(path) for storage, path in paths],
         "roles": {role: name for role, name in vars(dataset.plan.roles).items() if name is not None},
+        "text_columns": [field.name for field in source.schema if field.name in used and is_text(field.type)],
         **({"labels": source.labels} if source.labels else {}),
         **source.details,
     }

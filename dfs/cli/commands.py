@@ -128,7 +128,7 @@ def compare(methods: tuple[str, ...], models: tuple[str, ...], **given: Any) -> 
 @click.argument("run", metavar="DIR")
 @click.argument("data")
 @click.argument("output")
-@section("Options", options.WHERE, ("--overwrite", None, "Replace an earlier OUTPUT."), options.QUIET)
+@section("Options", options.WHERE, ("--overwrite", None, "Replace all of an earlier OUTPUT."), options.QUIET)
 @options.cluster
 def apply(quiet: bool, **given: Any) -> None:
     """Write DATA with only the selected columns, as Parquet.

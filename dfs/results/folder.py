@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from dfs.engine import Checkpoints
-from dfs.errors import InputError
+from dfs.errors import InputError, listing
 from dfs.results.record import FORMAT, Record
 from dfs.sources import overlaps
 from dfs.sources.storage import locate
@@ -44,6 +44,11 @@ class RunFolder:
         if run["format"] != FORMAT:
             raise InputError(
                 f"{self.name} has format {run['format']!r}, and this dfs reads {FORMAT}. Upgrade dfs."
+            )
+        needed = {"tables", "notes", "failed", "input", "key", *(["selected"] * (run["command"] == "select"))}
+        if lost := sorted(needed - run.keys()):
+            raise InputError(
+                f"{self.name}/{RUN} lacks {listing(lost)}. Restore it, or run again with --overwrite."
             )
         return run
 

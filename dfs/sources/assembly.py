@@ -12,8 +12,8 @@ from dfs.engine import Engine, Job
 from dfs.sources.base import InMemory, Piece, Reader, Source
 from dfs.sources.readers import Conformed, Differences, combined
 from dfs.sources.types import convert, decoded
-from dfs.sources.unifying import Shape, TypeClash, Unified, unify
-from dfs.sources.where import Bounds, Condition, parse
+from dfs.sources.unifying import Shape, Unified, unify
+from dfs.sources.where import Bounds, Condition, parse, readings
 
 SMALLEST_PIECE = 4 << 20
 LARGEST_PIECE = 192 << 20
@@ -55,6 +55,10 @@ def assemble(
         stored = [field for field in schema if field.name not in keys]
         schema = pa.schema([*stored, *((key, values.type) for key, values in keys.items())])
     index = tuple(dict.fromkeys(name for shape in unified.differences for name in shape.index))
+    # A table format says what an older file's absent column means, so there it is no surprise.
+    notes = [] if declared else unified.notes
+    source = Source(name, schema, [], None, tuple(keys or ()), index, clashes=unified.clashes, notes=notes)
+    source.refuse_clashes([column for text in where for column, _, _ in readings(text)])
     conditions = [parse(text, schema) for text in where]
     parts = [part for part in parts if part.rows and not _is_ruled_out(part, conditions)]
     runs = [parts[run] for run in share_out([part.size for part in parts], engine.slots)]
@@ -63,10 +67,10 @@ def assemble(
         readers: list[Any] = engine.hold(jobs, "Arranging rows")
     else:
         readers = [_piece_reader(run, unified.differences, conditions) for run in runs]
-    pieces = [Piece(sum(part.rows for part in run), each) for run, each in zip(runs, readers, strict=True)]
-    # A table format says what an older file's absent column means, so there it is no surprise.
-    notes = [] if declared else unified.notes
-    return Source(name, schema, pieces, None, tuple(keys or ()), index, notes=notes)
+    source.pieces = [
+        Piece(sum(part.rows for part in run), each) for run, each in zip(runs, readers, strict=True)
+    ]
+    return source
 
 
 def piece_count(size: int, slots: int) -> int:
@@ -93,11 +97,14 @@ def _is_ruled_out(part: Part, conditions: Sequence[Condition]) -> bool:
 
 def _unify(parts: Sequence[Part], engine: Engine, declared: dict[Shape, str]) -> tuple[list[Part], Unified]:
     parts = _sharing_shapes(parts)
-    try:
-        return parts, unify(declared | _origins(parts))
-    except TypeClash as clash:
-        # Writers pick any type for a column without values, so only files that have some can clash.
-        suspects = [[name for name in clash.columns if name in part.shape.schema.names] for part in parts]
+    unified = unify(declared | _origins(parts))
+    if not unified.clashes:
+        return parts, unified
+    # Writers pick any type for a column without values, so only files that have some can clash.
+    suspects = [
+        [name for name in unified.clashes if name in part.shape.schema.names and name not in part.constants]
+        for part in parts
+    ]
     jobs = [Job(_valueless, part.reader, names) for part, names in zip(parts, suspects, strict=True)]
     valueless = engine.compute(jobs, "Comparing column types")
     parts = _sharing_shapes(

@@ -1,12 +1,13 @@
 """What every kind of input becomes: one flat schema and pieces of rows in a fixed order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import pyarrow as pa
 
 from dfs.engine import Held, Job
+from dfs.errors import InputError
 from dfs.notes import Note
 
 
@@ -91,5 +92,18 @@ class Source:
     details: dict[str, Any] = field(default_factory=dict)
     """Facts for `run.json`: format, files, bytes, table version."""
     doubts: dict[str, str] = field(default_factory=dict)
-    """Text columns that may be spoilt numbers, each with the error for using it unless named as categorical."""
+    """Text columns that may be spoilt numbers, each with the start of an error."""
+    clashes: dict[str, str] = field(default_factory=dict)
+    """Columns whose type differs between files, each with the error for using it. They read as missing."""
     notes: list[Note] = field(default_factory=list)
+
+    def refuse_doubts(self, columns: Collection[str | None], otherwise: str) -> None:
+        """`otherwise` is what to do if the column really is text."""
+        for name, doubt in self.doubts.items():
+            if name in columns:
+                raise InputError(f"{doubt}, or {otherwise}.")
+
+    def refuse_clashes(self, columns: Collection[str]) -> None:
+        for name, clash in self.clashes.items():
+            if name in columns:
+                raise InputError(clash)

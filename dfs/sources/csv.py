@@ -18,11 +18,12 @@ from dfs.errors import InputError, listing
 from dfs.notes import Note
 from dfs.sources.assembly import Part
 from dfs.sources.csv_cells import MISSING, Resemblance, doubt, resemblances, typed
-from dfs.sources.csv_dialect import Dialect, find_dialect
+from dfs.sources.csv_dialect import Dialect, decimal_mark, find_dialect
+from dfs.sources.csv_quotes import check_quotes
 from dfs.sources.listing import File
 from dfs.sources.parquet import Keys
 from dfs.sources.staging import Store, produce
-from dfs.sources.storage import Storage
+from dfs.sources.storage import Storage, redact
 from dfs.sources.types import common_type, is_text
 
 BLOCK = 32 << 20
@@ -34,7 +35,7 @@ _ARROW_CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 
 
 def is_csv(path: str) -> bool:
-    return bool(_NAME.search(path))
+    return bool(_NAME.search(redact(path)))
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class _TextFile:
 
     @property
     def compression(self) -> str:
-        match = _NAME.search(self.file.path)
+        match = _NAME.search(self.origin)
         return (match[2] or "").lower() if match else ""
 
     def explaining(self) -> AbstractContextManager[None]:
@@ -77,21 +78,21 @@ class _TextFile:
 
 
 def csv_parts(
-    storage: Storage, files: Sequence[File], keys: Keys, engine: Engine
+    storage: Storage, files: Sequence[File], keys: Keys, engine: Engine, as_text: Collection[str]
 ) -> tuple[list[Part], list[Note], dict[str, str]]:
     """The rows, any notes, and the source's `doubts`."""
     texts = [_TextFile(storage, file) for file in files]
     plans = engine.compute([Job(_plan, text) for text in texts], "Reading headers")
     try:
-        parts = _parse_all(texts, plans, keys, engine)
+        parts = _parse_all(texts, plans, keys, engine, set(as_text))
     except InputError:
         if not any(cuts for _, cuts in plans):
             raise
         # A cut may have fallen inside a quoted cell. If not, this finds the true row number of the fault.
-        parts = _parse_all(texts, [(dialect, []) for dialect, _ in plans], keys, engine)
+        parts = _parse_all(texts, [(dialect, []) for dialect, _ in plans], keys, engine, set(as_text))
     dialects = [dialect for dialect, _ in plans]
     parts = _without_padding(parts, {name for dialect in dialects for name in dialect.unnamed})
-    return parts, _preamble_note(texts, dialects), _doubts(parts, dialects[0].decimal, engine)
+    return parts, _preamble_note(texts, dialects), _doubts(parts, dialects[0].decimal or ".", engine)
 
 
 def _plan(text: _TextFile) -> tuple[Dialect, list[int]]:
@@ -110,7 +111,11 @@ def _plan(text: _TextFile) -> tuple[Dialect, list[int]]:
 
 
 def _parse_all(
-    texts: Sequence[_TextFile], plans: Sequence[tuple[Dialect, list[int]]], keys: Keys, engine: Engine
+    texts: Sequence[_TextFile],
+    plans: Sequence[tuple[Dialect, list[int]]],
+    keys: Keys,
+    engine: Engine,
+    labels: set[str],
 ) -> list[Part]:
     def parse(as_text: set[str]) -> list[Part]:
         store, jobs = Store.on(engine), []
@@ -120,14 +125,14 @@ def _parse_all(
             jobs += [Job(_parse, text, dialect, span, as_text, constants, store) for span in spans]
         return produce(jobs, engine, "Parsing text")
 
-    parts = parse(set())
+    parts = parse(labels)
     kinds = defaultdict(set)
     for part in parts:
         for field in part.shape.schema:
             kinds[field.name].add(field.type)
     # Text that first shows in a later block is rare, so it is cheaper to parse again than to keep all cells.
     mixed = {name for name, found in kinds.items() if common_type(found) is None}
-    return parse(mixed) if mixed else parts
+    return parse(labels | mixed) if mixed else parts
 
 
 def _parse(
@@ -140,9 +145,11 @@ def _parse(
 ) -> list[Part]:
     names = [name for name in dialect.names if name not in constants]
     index = dialect.unnamed[:1] if dialect.names[0] in dialect.unnamed else ()
-    parts = []
+    parts, decimal = [], dialect.decimal
     for cells in _blocks(text, dialect, span):
-        columns = [typed(cells[name], dialect.decimal, name in as_text) for name in names]
+        numbers = [cells[name] for name in names if name not in as_text]
+        decimal = decimal or decimal_mark(numbers, dialect.separator, text.origin)
+        columns = [typed(cells[name], decimal or ".", name in as_text) for name in names]
         table = _without_blank_rows(pa.table(columns, names=names))
         parts.append(replace(store.keep(text.origin, table, index), constants=constants))
     if span is None or span[1] == text.file.size:
@@ -163,23 +170,23 @@ def _refuse_totals(cells: pa.Table, origin: str) -> None:
 def _blocks(text: _TextFile, dialect: Dialect, span: tuple[int, int] | None) -> Iterator[pa.Table]:
     """The cells as text, and at least one block even if there are no rows."""
     schema = pa.schema(dict.fromkeys(dialect.names, pa.string()))
+    if span is None:
+        with text.opened() as stream:
+            line = stream.read(dialect.header_end).count(b"\n") + 1
+            check_quotes(stream, dialect.separator, line, text.origin)
     with text.opened() as stream:
         if span is None:
             stream.read(dialect.header_end)
         else:
-            stream = _whole_cells(stream.read_at(span[1] - span[0], span[0]), text.origin)
+            stream = pa.BufferReader(stream.read_at(span[1] - span[0], span[0]))
+            check_quotes(stream, dialect.separator, 1, text.origin)
+            stream.seek(0)
         is_empty = True
         for batch in _cells(stream, dialect, schema):
             is_empty = False
             yield pa.Table.from_batches([batch])
     if is_empty:
         yield schema.empty_table()
-
-
-def _whole_cells(block: bytes, origin: str) -> pa.BufferReader:
-    if block.count(b'"') % 2:
-        raise InputError(f"{origin} has a quote that is never closed.")
-    return pa.BufferReader(block)
 
 
 def _cells(stream: Any, dialect: Dialect, schema: pa.Schema) -> Iterator[pa.RecordBatch]:

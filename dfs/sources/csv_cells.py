@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -19,22 +20,32 @@ _MOMENTS = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.times
 _DATE = r"\d+[-/.]\d+[-/.]\d+|\d{1,2}[ -][A-Za-z]{3,9}\.?[ -]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
 # Digits with a currency, a unit, brackets or marks that no number has.
 _DECORATED = r"([-+(<>~'\s\p{Sc}]|[A-Z]{3}\s)*[.,]?\p{Nd}[\p{Nd}\s\p{P}eE+]*(\p{Sc}|°?[A-Za-z]{1,3})?"
+_PADDED = r"^0\d+$"
 _RESEMBLES_NUMBER = f"^({_DECORATED}|{_DATE})$"
 
 
 def typed(cells: pa.ChunkedArray, decimal: str, as_text: bool = False) -> pa.ChunkedArray:
     """The cells in the first type that all of them fit, or as text."""
     if not as_text and (plain := _plain_numbers(cells, decimal)) is not None:
-        return plain
+        as_text = _loses_zeros(cells, plain)
+        if not as_text:
+            return plain
     cells = _without(pc.utf8_trim_whitespace(cells), MISSING)
     if cells.null_count == len(cells):
         return pa.chunked_array([pa.nulls(len(cells))])
     if not as_text:
         values = _without(cells, _GAPS)
         for parse in (_written_numbers, _truths, _moments):
-            if (parsed := parse(values, decimal)) is not None:
+            if (parsed := parse(values, decimal)) is not None and not _loses_zeros(values, parsed):
                 return parsed
     return pa.chunked_array([cells.combine_chunks().dictionary_encode()])
+
+
+def _loses_zeros(cells: pa.ChunkedArray, parsed: pa.ChunkedArray) -> bool:
+    """Whole numbers padded with zeros are usually codes, among which 01 and 1 differ."""
+    if not pa.types.is_integer(parsed.type):
+        return False
+    return (pc.max(pc.binary_length(cells.filter(pc.starts_with(cells, "0")))).as_py() or 0) > 1
 
 
 def _without(cells: pa.ChunkedArray, markers: list[str]) -> pa.ChunkedArray:
@@ -90,6 +101,11 @@ def _moments(cells: pa.ChunkedArray, _: str) -> pa.ChunkedArray | None:
         )
     if _all_match(cells, r"^\d{4}/\d\d/\d\d"):
         cells = pc.replace_substring(cells, "/", "-")
+    if _all_match(cells, r"^\d\d? [A-Za-z]{3} \d{4}$"):
+        import pandas as pd
+
+        with suppress(ValueError):  # Arrow's own parser would take 31 Feb for a day in March.
+            return pa.chunked_array([pd.to_datetime(cells.to_pandas(), format="%d %b %Y")]).cast(pa.date32())
     return _cast(cells, *_MOMENTS)
 
 
@@ -99,11 +115,14 @@ class Resemblance:
 
     cells: Counter[bool] = field(default_factory=Counter)
     """Counted by whether they do."""
+    distinct: Counter[bool] = field(default_factory=Counter)
+    """The most different cells in one batch, since one word for "missing" can fill most of a column."""
     examples: dict[int, str] = field(default_factory=dict)
-    """A cell for each degree: 0 is a number, 1 resembles one and 2 does not."""
+    """A cell for each degree: 0 is a number, 1 is padded with zeros, 2 resembles one and 3 does not."""
 
     def add(self, other: "Resemblance") -> None:
         self.cells += other.cells
+        self.distinct |= other.distinct
         self.examples = other.examples | self.examples
 
 
@@ -113,23 +132,27 @@ def resemblances(reader: Reader, columns: Sequence[str], decimal: str) -> dict[s
         for name in columns:
             cells = decoded(batch[name]).drop_null()
             close = pc.match_substring_regex(cells, _RESEMBLES_NUMBER)
-            alike = cells.filter(close)
+            alike, others = cells.filter(close), cells.filter(pc.invert(close))
             exact = pc.match_substring_regex(alike, number_pattern(decimal))
-            degrees = (alike.filter(exact), alike.filter(pc.invert(exact)), cells.filter(pc.invert(close)))
+            padded = pc.match_substring_regex(alike, _PADDED)
+            degrees = (alike.filter(exact), alike.filter(padded), alike.filter(pc.invert(exact)), others)
             examples = {degree: each[0].as_py() for degree, each in enumerate(degrees) if len(each)}
-            found[name].add(Resemblance(Counter({True: len(alike), False: len(degrees[2])}), examples))
+            distinct = Counter({True: len(alike.unique()), False: len(others.unique())})
+            found[name].add(Resemblance(Counter({True: len(alike), False: len(others)}), distinct, examples))
     return found
 
 
 def doubt(name: str, resemblance: Resemblance) -> str | None:
-    if resemblance.cells[True] <= resemblance.cells[False]:
+    """What is wrong and how to write it, in a sentence that the caller ends with another way out."""
+    if all(counts[True] <= counts[False] for counts in (resemblance.cells, resemblance.distinct)):
         return None
     culprit = resemblance.examples[max(resemblance.examples)]
-    is_date = re.match(_DATE, culprit)
-    what, form = (
-        ("dates", "as 2024-01-31") if is_date else ("numbers", "plainly and leave missing ones empty")
-    )
+    what, form = "numbers", "plainly and leave missing ones empty"
+    if re.match(_DATE, culprit):
+        what, form = "dates", "as 2024-01-31"
+    elif re.match(_PADDED, culprit):
+        form = "without leading zeros"
     return (
         f"Column {name!r} looks like {what} but is read as text, because of cells such as {culprit!r}. "
-        f"Write the {what} {form}, or name the column with --categorical or --exclude."
+        f"Write the {what} {form}"
     )

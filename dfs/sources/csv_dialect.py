@@ -4,8 +4,12 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dfs.errors import InputError
 from dfs.sources.unifying import check_unique
@@ -13,7 +17,7 @@ from dfs.sources.unifying import check_unique
 _SEPARATORS = ("\t", ";", "|", ",")
 _LINES = 200
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_REMEDY = "Save it with one header row, commas between values and decimal points."
+_REMEDY = "Save it with one header row, decimal points, and no marks between thousands."
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,8 @@ class Dialect:
     """Bytes up to the first row of data."""
     preamble: tuple[str, ...]
     """What stands above the header."""
-    decimal: str
+    decimal: str | None
+    """None where the first lines do not show it."""
 
 
 def find_dialect(head: str, is_whole: bool, origin: str) -> Dialect:
@@ -51,7 +56,9 @@ def find_dialect(head: str, is_whole: bool, origin: str) -> Dialect:
         tuple(name for name, cell in zip(names, header, strict=True) if not cell),
         len("".join(lines[:line]).encode()) + 3 * head.startswith("\ufeff"),
         tuple(" ".join(filter(None, cells)) for _, cells in rows[:start]),
-        _decimal_mark([cell for _, cells in rows[start + 1 :] for cell in cells], separator, origin),
+        _shown_mark(
+            _marked([pa.array([cell for _, cells in rows[start + 1 :] for cell in cells], pa.string())])
+        ),
     )
 
 
@@ -120,15 +127,32 @@ def number_pattern(decimal: str) -> str:
     return rf"^[-+\u2212]?({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?$".replace(r"\u2212", "\u2212")
 
 
-def _decimal_mark(cells: list[str], separator: str, origin: str) -> str:
-    marked = {cell for cell in cells if "," in cell or "." in cell}
-    as_point, as_comma = (set(filter(re.compile(number_pattern(mark)).match, marked)) for mark in ".,")
-    only_point, only_comma = as_point - as_comma, as_comma - as_point
-    if only_point or only_comma:
-        return "," if len(only_comma) > len(only_point) else "."
-    doubtful = sorted(cell for cell in as_point if separator == ";" or (separator != "," and "," in cell))
-    if doubtful:
+def decimal_mark(columns: Iterable[pa.ChunkedArray], separator: str, origin: str) -> str | None:
+    """The mark that these cells show, or None if it makes no difference to them."""
+    numbers = _marked(columns)
+    if mark := _shown_mark(numbers):
+        return mark
+    # Between semicolons, a point is as likely to mark thousands as a comma is elsewhere.
+    doubtful = numbers["."].filter(
+        pc.match_substring_regex(numbers["."], "[.,]" if separator == ";" else ",")
+    )
+    if len(doubtful):
         raise InputError(
-            f"In {origin}, {doubtful[0]!r} could be a fraction or a number of thousands. {_REMEDY}"
+            f"In {origin}, {doubtful[0].as_py()!r} could be a fraction or a number of thousands. {_REMEDY}"
         )
-    return "."
+    return None
+
+
+def _marked(columns: Iterable[pa.ChunkedArray]) -> dict[str, pa.Array]:
+    """For each decimal mark, the distinct cells with a point or a comma that it makes numbers."""
+    distinct = [
+        pc.unique(each.filter(pc.or_(*(pc.match_substring(each, m) for m in ".,")))) for each in columns
+    ]
+    cells = pc.unique(pc.utf8_trim_whitespace(pa.chunked_array(distinct, pa.string())))
+    return {mark: cells.filter(pc.match_substring_regex(cells, number_pattern(mark))) for mark in ".,"}
+
+
+def _shown_mark(numbers: dict[str, pa.Array]) -> str | None:
+    either = pc.is_in(numbers["."], numbers[","]).true_count
+    mark = max(".,", key=lambda each: len(numbers[each]))
+    return mark if len(numbers[mark]) > either else None

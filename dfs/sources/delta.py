@@ -56,7 +56,9 @@ def open_delta(name: str, found: Listing, engine: Engine, where: Sequence[str]) 
     else:
         parts = parquet_parts(found.storage, files, keys, engine, remaining)
     source = assemble(name, parts, engine, remaining, keys, declared_shape(snapshot.schema).without(keys))
-    source.fingerprint = fingerprint(snapshot.version, files, where)
+    # Not the version, which also moves when partitions that the filter leaves out do.
+    live = [np.packbits(snapshot.live[file.path]).tobytes() for file in files if file.path in snapshot.live]
+    source.fingerprint = fingerprint(files, live, list(map(str, snapshot.schema)), snapshot.names, where)
     size = sum(file.size for file in files)
     source.details = {"format": "delta", "version": snapshot.version, "files": len(files), "bytes": size}
     return source

@@ -17,7 +17,9 @@ from dfs.sources.declared import declared_shape, field_ids, renamed
 from dfs.sources.listing import File, natural
 from dfs.sources.nested import flatten, measure
 from dfs.sources.parquet import parts_by_file
+from dfs.sources.partitions import prune
 from dfs.sources.storage import Storage, fingerprint, locate, missing_extra
+from dfs.sources.types import is_text
 from dfs.sources.unifying import Shape
 
 _ACTION = "read the Iceberg table"
@@ -36,25 +38,52 @@ def open_iceberg(
         table = _load(name, storage, current)
         tasks = sorted(table.scan().plan_files(), key=lambda task: natural(task.file.file_path))
         shape = declared_shape(table.schema().as_arrow())
+        keys = _identity_keys(table, tasks, shape.schema)
+    kept, remaining = prune(keys, len(tasks), where)
+    tasks = [tasks[index] for index in kept]
     files = [File(_path(task.file.file_path, storage), task.file.file_size_in_bytes) for task in tasks]
-    parts = _plain_parts(storage, tasks, files, shape, engine, where)
+    parts = _plain_parts(storage, tasks, files, shape, engine, remaining)
     # Old snapshots are of no use to a reader, and can be most of the metadata.
     lean = table.metadata.model_copy(update={"snapshots": [], "snapshot_log": [], "metadata_log": []})
     others = [index for index in range(len(tasks)) if index not in parts]
     jobs = [Job(_scanned_part, ScannedFile(storage, lean, tasks[index]), shape) for index in others]
     parts.update(zip(others, engine.compute(jobs, "Counting live rows") if jobs else [], strict=True))
-    source = assemble(name, [part for i in sorted(parts) for part in parts[i]], engine, where, declared=shape)
-    version = table.metadata.current_snapshot_id
-    source.fingerprint = fingerprint(version, table.metadata.current_schema_id, files, where)
+    constants = [{key: values[index] for key, values in keys.items()} for index in kept]
+    ordered = [
+        replace(part, shape=part.shape.without(keys), constants=constants[i]) if keys else part
+        for i in sorted(parts)
+        for part in parts[i]
+    ]
+    source = assemble(name, ordered, engine, remaining, keys, shape.without(keys))
+    deletes = [sorted(each.file_path for each in task.delete_files) for task in tasks]
+    source.fingerprint = fingerprint(table.metadata.current_schema_id, files, deletes, where)
     source.locations = (storage.url(posixpath.dirname(posixpath.dirname(current))),)
     source.details = {
         "format": "iceberg",
-        "version": version,
+        "version": table.metadata.current_snapshot_id,
         "metadata": posixpath.basename(current),
         "files": len(files),
         "bytes": sum(file.size for file in files),
     }
     return source
+
+
+def _identity_keys(table: Any, tasks: list[Any], schema: pa.Schema) -> dict[str, pa.Array]:
+    """Each file's value of the columns by which all of them are partitioned, untransformed."""
+    places = {
+        number: {
+            each.source_id: at for at, each in enumerate(spec.fields) if str(each.transform) == "identity"
+        }
+        for number, spec in table.specs().items()
+    }
+    keys = {}
+    for column in places[table.spec().spec_id]:
+        field = schema.field(table.schema().find_column_name(column))
+        fits_a_path = (is_text, pa.types.is_integer, pa.types.is_boolean, pa.types.is_date)
+        files = [task.file for task in tasks]
+        if any(fits(field.type) for fits in fits_a_path) and all(column in places[f.spec_id] for f in files):
+            keys[field.name] = pa.array([f.partition[places[f.spec_id][column]] for f in files], field.type)
+    return keys
 
 
 def _current(name: str, storage: Storage, paths: Sequence[str]) -> str:

@@ -1,31 +1,45 @@
 """Paths as a source: find the files, tell their format and leave out the partitions not asked for."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import pyarrow as pa
 
 from dfs.engine import Engine
 from dfs.errors import InputError, listing
 from dfs.notes import Note
-from dfs.sources.assembly import assemble
+from dfs.sources.assembly import Part, assemble
 from dfs.sources.base import Source
 from dfs.sources.csv import csv_parts, is_csv
 from dfs.sources.delta import open_delta
 from dfs.sources.iceberg import is_metadata, open_iceberg
-from dfs.sources.listing import Listing, is_marker, list_files, name_of
-from dfs.sources.parquet import parquet_parts
+from dfs.sources.listing import Listing, list_files, name_of
+from dfs.sources.logs import only_committed, refuse_part_of_table, tables_above, tables_among
+from dfs.sources.parquet import parquet_parts, parts_by_file
 from dfs.sources.partitions import partition_values, prune
 from dfs.sources.storage import as_text, fingerprint, locate, redact
+from dfs.sources.where import refuse_doubted
+
+# Markers, checksums and logs need no mention, but any other file might hold rows.
+_NO_ROWS = re.compile(
+    r"(^|/)(\.|_(SUCCESS|(common_|spark_)?metadata|started_\d+|committed_\w+|dfs\.json)(/|$))|\$folder\$$"
+)
 
 
 def open_paths(
-    locations: Sequence[Any], engine: Engine, where: Sequence[str], options: Mapping[str, Any] | None
+    locations: Sequence[Any],
+    engine: Engine,
+    where: Sequence[str],
+    options: Mapping[str, Any] | None,
+    texts: Collection[str],
 ) -> Source:
     name = name_of(locations)
     found = list_files(locations, options)
     paths = [locate(each, options)[1] for each in locations]
-    tables = _tables_among(found)
+    tables = tables_among(found)
     if len(paths) == 1 and is_metadata(paths[0]):
         source = open_iceberg(name, found.storage, paths, engine, where)
     elif len(paths) == 1 and tables.get(paths[0]) == "Delta":
@@ -36,28 +50,41 @@ def open_paths(
     else:
         # Whoever names each file knows which files they want.
         if set(paths) != {file.path for file in found.files}:
-            _refuse_part_of_table(name, found, tables or _tables_above(found))
-        source = _open_files(name, found, engine, where)
+            folder = posixpath.dirname(found.files[0].path) if found.files else found.root
+            refuse_part_of_table(name, found, tables or tables_above(found.storage, folder, found.root))
+        source = _open_files(name, only_committed(found), engine, where, texts)
     links = {file.link for file in found.files if file.link}
     source.locations += (*(redact(as_text(each)) for each in locations), *sorted(links))
     return source
 
 
-def _open_files(name: str, found: Listing, engine: Engine, where: Sequence[str]) -> Source:
+def _open_files(
+    name: str, found: Listing, engine: Engine, where: Sequence[str], texts: Collection[str]
+) -> Source:
     file_format = _format_of(name, found)
-    keys = partition_values([file.path for file in found.files], found.root)
+    keys, partial = partition_values([file.path for file in found.files], found.root)
     kept, remaining = prune(keys, len(found.files), where)
     # Where no partition passes, one file still has to give the schema.
     files = [found.files[index] for index in kept or [0]]
     keys = {key: values.take(kept or [0]) for key, values in keys.items()}
+    notes: list[Note] = []
+    doubts: dict[str, str] = {}
     if file_format == "csv":
-        parts, notes, doubts = csv_parts(found.storage, files, keys, engine)
+        parts, notes, doubts = csv_parts(found.storage, files, keys, engine, texts)
+    elif partial:
+        parts = [
+            part for each in parts_by_file(found.storage, files, keys, engine, remaining) for part in each
+        ]
     else:
-        parts, notes, doubts = parquet_parts(found.storage, files, keys, engine, remaining), [], {}
+        parts = parquet_parts(found.storage, files, keys, engine, remaining)
+    refuse_doubted(remaining, doubts)
+    by_origin = {found.storage.url(path): values for path, values in partial.items()}
+    parts = [_with_columns(part, by_origin.get(part.origin, {})) for part in parts]
+    ignored = _ignored(found)
     source = assemble(name, parts, engine, remaining, keys)
     source.pieces = source.pieces if kept else []
     source.fingerprint = fingerprint(
-        [(file.path, file.size, file.stamp) for file in files], found.root, where
+        [(file.path, file.size, file.stamp) for file in files], found.root, where, ignored
     )
     source.details = {
         "format": file_format,
@@ -65,8 +92,22 @@ def _open_files(name: str, found: Listing, engine: Engine, where: Sequence[str])
         "bytes": sum(found.files[i].size for i in kept),
     }
     source.doubts = doubts
-    source.notes += notes + _ignored_note(found)
+    source.notes += notes + (
+        [Note("ignored_files", f"Not read as data: {listing(ignored)}.")] if ignored else []
+    )
     return source
+
+
+def _with_columns(part: Part, values: dict[str, pa.Scalar]) -> Part:
+    """A key that only some paths have is an ordinary column, which the other files may store."""
+    if not values:
+        return part
+    shape = part.shape.without(values)
+    schema = pa.schema([*shape.schema, *((key, value.type) for key, value in values.items())])
+    bounds = {name: each for name, each in part.bounds.items() if name not in values}
+    return replace(
+        part, shape=replace(shape, schema=schema), constants=part.constants | values, bounds=bounds
+    )
 
 
 def _format_of(name: str, found: Listing) -> str:
@@ -85,54 +126,6 @@ def _format_of(name: str, found: Listing) -> str:
     return "csv" if True in examples else "parquet"
 
 
-def _ignored_note(found: Listing) -> list[Note]:
-    """Markers and checksums need no mention, but an unfinished write or a JSON file might hold rows."""
-    paths = [posixpath.relpath(path, found.root) for path in found.hidden]
-    doubtful = [
-        path
-        for path in paths
-        if "_temporary" in path or not (any(map(is_marker, path.split("/"))) or path.endswith("$folder$"))
-    ]
-    return [Note("ignored_files", f"Not read as data: {listing(doubtful)}.")] if doubtful else []
-
-
-def _tables_among(found: Listing) -> dict[str, str]:
-    """The folders that are tables with a log of their own, and the format of each."""
-    tables: dict[str, str] = {}
-    for path in found.hidden:
-        folder = posixpath.dirname(path)
-        if is_metadata(path) and folder.endswith("/metadata"):
-            tables.setdefault(posixpath.dirname(folder), "Iceberg")
-        for marker, kind in (("/.hoodie/", "Hudi"), ("/_delta_log/", "Delta")):
-            if marker in f"{path}/":
-                tables[f"{path}/".partition(marker)[0]] = kind
-    return tables
-
-
-def _tables_above(found: Listing) -> dict[str, str]:
-    """The table that the files belong to, where the path or pattern leaves out its log."""
-    fs = found.storage.fs
-    folder = posixpath.dirname(found.files[0].path) if found.files else found.root
-    while folder.strip("/"):
-        with suppress(OSError):  # Access often stops at the folder that was named.
-            for marker, kind in (("_delta_log", "Delta"), (".hoodie", "Hudi")):
-                if fs.exists(f"{folder}/{marker}"):
-                    return {folder: kind}
-            above, last = posixpath.split(folder)
-            if last == "data" and any(map(is_metadata, fs.ls(f"{above}/metadata", detail=False))):
-                return {above: "Iceberg"}
-        if len(folder) <= len(found.root) and "=" not in posixpath.basename(folder):
-            break
-        folder = posixpath.dirname(folder)
-    return {}
-
-
-def _refuse_part_of_table(name: str, found: Listing, tables: dict[str, str]) -> None:
-    for folder, kind in tables.items():
-        remedy = "Export its live rows to Parquet first."
-        if kind != "Hudi":
-            remedy = "Give that folder alone, and choose rows with --where."
-        raise InputError(
-            f"{name} takes files from the {kind} table {found.storage.url(folder)}, and they may hold "
-            f"deleted rows. {remedy}"
-        )
+def _ignored(found: Listing) -> list[str]:
+    paths = (posixpath.relpath(path, found.root) for path in found.hidden)
+    return sorted(path for path in paths if not _NO_ROWS.search(path))

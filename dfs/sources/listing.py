@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,20 @@ def list_files(locations: Sequence[Any], options: Mapping[str, Any] | None) -> L
             else:
                 files[file.path] = file
     root = posixpath.commonpath(roots) if len(set(roots)) > 1 else roots[0]
-    return Listing(storage, root, sorted(files.values(), key=lambda file: natural(file.path)), hidden)
+    distinct = _without_aliases(list(files.values())) if storage.is_local else files.values()
+    return Listing(storage, root, sorted(distinct, key=lambda file: natural(file.path)), hidden)
+
+
+def _without_aliases(files: list[File]) -> list[File]:
+    """Each file once, however many links lead to it, by the path that names the most partitions."""
+    real_folder = cache(os.path.realpath)
+    distinct: dict[str, File] = {}
+    for file in sorted(files, key=lambda file: (-file.path.count("="), bool(file.link), file.path)):
+        folder, name = posixpath.split(file.path)
+        distinct.setdefault(
+            os.path.realpath(file.path) if file.link else f"{real_folder(folder)}/{name}", file
+        )
+    return list(distinct.values())
 
 
 def natural(path: str) -> tuple[list[Any], str]:

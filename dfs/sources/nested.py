@@ -78,7 +78,8 @@ class Vector:
     def lengths(self, table: pa.Table) -> pa.ChunkedArray:
         lengths = pc.list_value_length(table[self.stored[-1]])
         if not self.is_spark:
-            return lengths
+            # Writers often put an empty list for a missing one.
+            return pc.if_else(pc.equal(lengths, 0), None, lengths)
         layout, size = table[self.stored[0]], table[self.stored[1]]
         return pc.if_else(pc.equal(layout, 0), size, lengths)
 

@@ -1,6 +1,6 @@
 """From whatever a user passes as data to a source."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from dfs.engine import Engine
@@ -21,10 +21,12 @@ def open_source(
     where: Sequence[str] = (),
     storage_options: Mapping[str, Any] | None = None,
     extra: Mapping[str, Any] | None = None,
+    as_text: Collection[str] = (),
 ) -> Source:
     """Find the schema and the pieces of a path, a list of paths, a frame, an array or `example:NAME`.
 
     `where` holds conditions that rows must all pass. `extra` adds columns to a frame or array, by position.
+    `as_text` names columns of a CSV file that are text even if all their cells look like numbers.
     """
     where = [where] if isinstance(where, str) else list(where)
     for text in where:
@@ -35,7 +37,7 @@ def open_source(
             raise InputError("Columns cannot be passed beside a path. Name columns that the files hold.")
         if isinstance(data, str) and data.startswith("example:"):
             return open_example(data.removeprefix("example:"), engine, where)
-        return open_paths(locations, engine, where, storage_options)
+        return open_paths(locations, engine, where, storage_options, as_text)
     library = library_of(data)
     if library == "dask" and hasattr(data, "ndim"):
         return open_dask(data, engine, where, extra or {})

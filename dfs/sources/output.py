@@ -1,5 +1,7 @@
 """Where written Parquet goes: what may be replaced, and how finished files take its place."""
 
+import json
+import os
 import posixpath
 import re
 import uuid
@@ -9,15 +11,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from dfs.errors import InputError
+from dfs.sources.csv import is_csv
+from dfs.sources.logs import tables_above
 from dfs.sources.storage import Storage, as_text, locate
 
 _SCRATCH = "_temporary-dfs-"
 # No Parquet reader accepts this file, so none can take a folder that has it for a whole table.
 _UNFINISHED = "UNFINISHED.parquet"
-_OUTPUT_FILE = re.compile(
-    r"([^/]*=[^/]*/)*([^/]*\.(parquet|parq|pq|crc)|_SUCCESS|_(common_)?metadata|_(started|committed)_\d+|\.DS_Store)"
-)
+_RECEIPT, _SUCCESS = "_dfs.json", "_SUCCESS"
+_FOOTER_KEY = b"dfs.output"
+_LITTER = re.compile(r"(.*/)?(\.DS_Store|\.[^/]*\.crc)")
 
 
 @dataclass(frozen=True)
@@ -26,36 +33,85 @@ class Output:
     path: str
     is_one_file: bool
     overwrite: bool
+    key: str | None
+    """Equal for two writes just when their content is. None if that cannot be known."""
 
     @classmethod
-    def at(cls, location: Any, overwrite: bool, options: Mapping[str, Any] | None) -> "Output":
+    def at(
+        cls, location: Any, overwrite: bool, key: str | None, options: Mapping[str, Any] | None
+    ) -> "Output":
         storage, path = locate(location, options)
+        if is_csv(path):
+            raise InputError(
+                f"{storage.url(path)} would hold Parquet. Give a folder, or a name that ends in .parquet."
+            )
         with storage.explaining("write", path):
             is_file = as_text(location).lower().endswith(".parquet") and not storage.retry(
                 storage.fs.isdir, path
             )
-            output = cls(storage, path, is_file, overwrite)
-            output.replaceable()
-        return output
+            for folder, kind in tables_above(
+                storage, os.path.realpath(path) if storage.is_local else path
+            ).items():
+                raise InputError(
+                    f"{storage.url(path)} lies in the {kind} table {storage.url(folder)}. Choose a path outside it."
+                )
+        return cls(storage, path, is_file, overwrite, key)
+
+    @property
+    def footer(self) -> dict[bytes, str] | None:
+        """The metadata by which a single file is known again. A folder has its receipt instead."""
+        return {_FOOTER_KEY: json.dumps({"key": self.key})} if self.is_one_file else None
+
+    def rows_if_done(self) -> int | None:
+        """The rows of this very output, if it is there and whole. Raises if something is in the way."""
+        with self.storage.explaining("write", self.path):
+            present, receipt = self._contents()
+            expected = {f"{self.path}/{name}" for name in receipt.get("files", ())}
+            if (
+                self.key
+                and receipt.get("key") == self.key
+                and expected <= set(present)
+                and not self.overwrite
+            ):
+                return receipt["rows"]
+            self.replaceable()
+        return None
 
     def replaceable(self) -> list[str]:
         """The files that are there now. Raises unless they may go."""
+        present, _ = self._contents()
+        if present and not self.overwrite:
+            raise InputError(
+                f"{self.storage.url(self.path)} already exists. Choose another path, or replace it with --overwrite."
+            )
+        return present
+
+    def _contents(self) -> tuple[list[str], dict[str, Any]]:
+        """The files that are there, and what dfs recorded of them. Raises if it did not write them all."""
         fs, url = self.storage.fs, self.storage.url(self.path)
         if not self.storage.retry(fs.exists, self.path):
-            return []
-        is_folder = self.storage.retry(fs.isdir, self.path)
-        if not is_folder and not self.is_one_file:
-            raise InputError(f"{url} is a file. Give a folder, or a name that ends in .parquet.")
-        found = self.storage.retry(fs.find, f"{self.path}/") if is_folder else [self.path]
-        present = [path for path in found if not (is_folder and self._is_no_content(path))]
-        for path in present if is_folder else ():
-            if not _OUTPUT_FILE.fullmatch(name := posixpath.relpath(path, self.path)):
+            return [], {}
+        if not self.storage.retry(fs.isdir, self.path):
+            if not self.is_one_file:
+                raise InputError(f"{url} is a file. Give a folder, or a name that ends in .parquet.")
+            with suppress(pa.ArrowInvalid, KeyError), self.storage.open(self.path) as file:
+                footer = pq.read_metadata(file)
+                return [self.path], json.loads((footer.metadata or {})[_FOOTER_KEY]) | {
+                    "rows": footer.num_rows
+                }
+            raise InputError(
+                f"{url} was not written by dfs apply. Choose another path, or remove it yourself."
+            )
+        found = self.storage.retry(fs.find, f"{self.path}/")
+        names = {posixpath.relpath(path, self.path): path for path in found if not self._is_no_content(path)}
+        receipt = json.loads(self.storage.retry(fs.cat_file, names[_RECEIPT])) if _RECEIPT in names else {}
+        for name in sorted(names.keys() - set(receipt.get("files", ()))):
+            if not _LITTER.fullmatch(name):
                 raise InputError(
-                    f"{url} holds {name}, so it is not Parquet output to replace. Choose another path."
+                    f"{url} holds {name}, which is not Parquet output that dfs apply wrote to this folder. "
+                    "Choose another path, or remove it yourself."
                 )
-        if present and not self.overwrite:
-            raise InputError(f"{url} already exists. Choose another path, or replace it with --overwrite.")
-        return present
+        return list(names.values()), receipt
 
     def _is_no_content(self, path: str) -> bool:
         """An object that imitates a folder, or what a killed write left behind."""
@@ -85,21 +141,29 @@ class Output:
         self.replaceable()
         self._move(staged, self.path)
 
-    def publish_folder(self, scratch: str, names: Sequence[str]) -> None:
+    def publish_folder(self, scratch: str, names: Sequence[str], rows: int) -> None:
         """`names` are relative to `scratch` and lack their ending, so that no reader takes them early."""
         storage, fs = self.storage, self.storage.fs
         old = self.replaceable()
         moves = {f"{scratch}/{name}": f"{self.path}/{name}.parquet" for name in names}
-        unfinished, success = f"{self.path}/{_UNFINISHED}", f"{self.path}/_SUCCESS"
+        unfinished, success = f"{self.path}/{_UNFINISHED}", f"{self.path}/{_SUCCESS}"
+        new = {success, f"{self.path}/{_RECEIPT}", *moves.values()}
+        # Claimed first, so that whatever a failure leaves can be replaced.
+        self._write_receipt({*old, *new, unfinished})
         storage.retry(
             fs.pipe_file, unfinished, b"This folder is still being written, or the writing failed.\n"
         )
         if success in old:
             storage.retry(fs.rm_file, success)
         list(storage.map(lambda staged: self._move(staged, moves[staged]), moves))
-        self._remove(set(old) - {unfinished, success, *moves.values()})
+        self._remove(set(old) - {unfinished, *new})
         storage.retry(fs.rm_file, unfinished)
         storage.retry(fs.pipe_file, success, b"")
+        self._write_receipt(new, key=self.key, rows=rows)
+
+    def _write_receipt(self, paths: set[str], **facts: Any) -> None:
+        receipt = {**facts, "files": sorted(posixpath.relpath(path, self.path) for path in paths)}
+        self.storage.retry(self.storage.fs.pipe_file, f"{self.path}/{_RECEIPT}", json.dumps(receipt).encode())
 
     def _move(self, staged: str, target: str) -> None:
         if self.storage.is_local:

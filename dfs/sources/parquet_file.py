@@ -75,7 +75,10 @@ class ParquetFile:
 
     def _reader(self, file: pa.NativeFile, buffer_size: int) -> pq.ParquetReader:
         if file.size() != self.size:
-            raise InputError(f"{self.storage.url(self.path)} changed while it was being read. Run again.")
+            raise InputError(
+                f"{self.storage.url(self.path)} has {file.size():,} bytes and was listed with {self.size:,}. "
+                "If it is damaged, restore it. If it changed while it was being read, run again."
+            )
         return open_reader(
             file,
             metadata=self.footer,

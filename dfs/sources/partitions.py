@@ -13,12 +13,20 @@ from dfs.sources.where import parse, passing, readings
 NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def partition_values(paths: Sequence[str], root: str) -> dict[str, pa.Array]:
-    """For each key, its value in every file."""
+def partition_values(
+    paths: Sequence[str], root: str
+) -> tuple[dict[str, pa.Array], dict[str, dict[str, pa.Scalar]]]:
+    """For each key that all paths have, its value in every file. Then, by path, the values of other keys."""
     folders = [path[len(root) :].rpartition("/")[0] for path in paths]
     parsed = {folder: _pairs(folder) for folder in dict.fromkeys(folders)}
     keys = dict.fromkeys(key for pairs in parsed.values() for key in pairs)
-    return {key: _typed([parsed[folder].get(key) for folder in folders]) for key in keys}
+    values = {key: _typed([parsed[folder].get(key) for folder in folders]) for key in keys}
+    partial = [key for key in keys if not all(key in pairs for pairs in parsed.values())]
+    own = {
+        path: {key: values[key][index] for key in partial if key in parsed[folder]}
+        for index, (path, folder) in enumerate(zip(paths, folders, strict=True) if partial else ())
+    }
+    return {key: values[key] for key in keys if key not in partial}, own
 
 
 def _pairs(folder: str) -> dict[str, str | None]:
@@ -61,13 +69,14 @@ def _day(text: str) -> datetime.date:
 
 def _typed(texts: list[str | None]) -> pa.Array:
     """A type is taken only if nothing is lost by it, so `007` stays text."""
-    distinct = {text for text in texts if text is not None}
+    distinct = {text for text in texts if text}
     parsers: tuple[Callable[[str], Any], ...] = (_whole, _real, _truth, _day)
     for parser in parsers:
         try:
             values: dict[str | None, Any] = {text: parser(text) for text in distinct}
         except ValueError:
             continue
+        # Among numbers and dates, an empty value can only be a missing one.
         return pa.array([values.get(text) for text in texts])
     return pa.array(texts, pa.string())
 

@@ -173,7 +173,13 @@ class _RemoteFile:
         self.position = self.size if count < 0 else min(self.size, start + count)
         if self.position <= start:
             return b""
-        return self.storage.retry(self.fs.cat_file, self.path, start=start, end=self.position)
+        content = self.storage.retry(self.fs.cat_file, self.path, start=start, end=self.position)
+        if len(content) > self.position - start:
+            raise InputError(
+                f"The server of {self.storage.url(self.path)} cannot send part of a file (HTTP Range). "
+                "Download the file, and give its path."
+            )
+        return content
 
     def close(self) -> None:
         self.closed = True

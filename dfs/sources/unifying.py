@@ -38,12 +38,8 @@ class Unified:
     schema: pa.Schema
     differences: dict[Shape, Differences]
     notes: list[Note]
-
-
-class TypeClash(InputError):
-    """Columns that mean different things in different files."""
-
-    columns: list[str]
+    clashes: dict[str, str]
+    """Columns that mean different things in different files, each with the error for using it."""
 
 
 def unify(origins: Mapping[Shape, str]) -> Unified:
@@ -51,7 +47,7 @@ def unify(origins: Mapping[Shape, str]) -> Unified:
     first = next(iter(origins))
     if len(origins) == 1 and not first.vectors:
         check_unique(first.schema.names, origins[first])
-        return Unified(first.schema.remove_metadata(), {first: Differences()}, [])
+        return Unified(first.schema.remove_metadata(), {first: Differences()}, [], {})
     vectors = _agreed_vectors(origins)
     columns = {shape: _columns(shape, vectors, origin) for shape, origin in origins.items()}
     versions: dict[str, dict[pa.DataType, str]] = defaultdict(dict)
@@ -59,9 +55,11 @@ def unify(origins: Mapping[Shape, str]) -> Unified:
         for name, kind in columns[shape].items():
             versions[name].setdefault(kind, origin)
     _check_case(versions, columns.values())
-    common = _common_types(versions)
-    differences = {shape: _differences(shape, columns[shape], common, vectors) for shape in origins}
-    return Unified(pa.schema(common), differences, _notes(versions, differences.values()))
+    common = {name: common_type(kinds) for name, kinds in versions.items()}
+    clashes = {name: _clash(name, versions[name]) for name, kind in common.items() if kind is None}
+    common = _without_strays(common | dict.fromkeys(clashes, pa.null()))
+    differences = {shape: _differences(shape, columns[shape], common, vectors, clashes) for shape in origins}
+    return Unified(pa.schema(common), differences, _notes(versions, differences.values(), clashes), clashes)
 
 
 def check_unique(names: list[str], origin: str) -> None:
@@ -116,18 +114,16 @@ def _check_case(versions: dict[str, dict[pa.DataType, str]], files: Collection[C
             )
 
 
-def _common_types(versions: dict[str, dict[pa.DataType, str]]) -> Columns:
-    common = {name: common_type(kinds) for name, kinds in versions.items()}
-    if clashing := [name for name, kind in common.items() if kind is None]:
-        found = versions[clashing[0]]
-        one, other = next((a, b) for a in found for b in found if common_type([a, b]) is None)
-        clash = TypeClash(
-            f"Column {clashing[0]!r} is {_described(one)} in {found[one]} but {_described(other)} in "
-            f"{found[other]}. Store it with one type everywhere."
-        )
-        clash.columns = clashing
-        raise clash
-    # A struct or list that is null throughout a file may be stored there as one untyped column.
+def _clash(name: str, found: dict[pa.DataType, str]) -> str:
+    one, other = next(((a, b) for a in found for b in found if common_type([a, b]) is None), list(found)[-2:])
+    return (
+        f"Column {name!r} is {_described(one)} in {found[one]} but {_described(other)} in "
+        f"{found[other]}. Store it with one type everywhere, or leave it out."
+    )
+
+
+def _without_strays(common: Columns) -> Columns:
+    """A struct or list that is null throughout a file may be stored there as one untyped column."""
     parents = {name[: mark.start()] for name in common for mark in re.finditer(r"[.\[]", name)}
     strays = {name for name in parents & common.keys() if pa.types.is_null(common[name])}
     return {name: kind for name, kind in common.items() if name not in strays}
@@ -137,7 +133,10 @@ def _described(kind: pa.DataType) -> str:
     return "text" if is_text(kind) else str(kind)
 
 
-def _differences(shape: Shape, own: Columns, common: Columns, agreed: dict[str, Vector]) -> Differences:
+def _differences(
+    shape: Shape, own: Columns, common: Columns, agreed: dict[str, Vector], clashes: Collection[str]
+) -> Differences:
+    own = {name: kind for name, kind in own.items() if name not in clashes}
     absent = {name: kind for name, kind in common.items() if name not in own}
     retyped = {
         name: common[name]
@@ -147,8 +146,10 @@ def _differences(shape: Shape, own: Columns, common: Columns, agreed: dict[str, 
     return Differences(absent, retyped, _unpacked(shape, agreed))
 
 
-def _notes(versions: dict[str, dict[pa.DataType, str]], differences: Iterable[Differences]) -> list[Note]:
-    absent = tuple(dict.fromkeys(name for each in differences for name in each.absent))
+def _notes(
+    versions: dict[str, dict[pa.DataType, str]], differences: Iterable[Differences], clashes: Collection[str]
+) -> list[Note]:
+    absent = tuple(dict.fromkeys(name for each in differences for name in each.absent if name not in clashes))
     zoned = tuple(
         name
         for name, kinds in versions.items()

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -19,6 +19,8 @@ _OPERATOR = re.compile(
 )
 _ITEM = re.compile(r"""\s*('(?:[^']|'')*'|"(?:[^"]|"")*"|[^,'"\s][^,]*?)\s*(?:,|$)""")
 _SECOND_CONDITION = re.compile(r"\s(and|or|&&?|\|\|?)\s.*([=<>]|\s(in|is)\s)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_ORDERINGS = ("<", "<=", ">", ">=")
 _SPELLINGS = {"==": "=", "<>": "!="}
 _KERNELS = {
     "=": "equal",
@@ -131,6 +133,11 @@ def parse(text: str, schema: pa.Schema, digits: int = 0) -> Condition:
     if operator.endswith("null"):
         return Condition(column, operator, pa.nulls(0, kind))
     words = [word.zfill(digits) if word.isdigit() else word for word in _words(text, operator, rest)]
+    if is_text(kind) and operator in _ORDERINGS and _NUMBER.fullmatch(rest) and len(words[0]) != digits:
+        raise InputError(
+            f"--where {text!r}: column {column!r} holds text, in which '9' comes after '10'. "
+            "Store it as numbers, or put the value in quotes to compare as text."
+        )
     try:
         return Condition(column, operator, _typed(words, kind))
     except (ValueError, KeyError, ArithmeticError, pa.ArrowException) as error:
@@ -138,6 +145,17 @@ def parse(text: str, schema: pa.Schema, digits: int = 0) -> Condition:
             f"--where {text!r}: column {column!r} holds {kind}, which cannot be compared with {rest}. "
             + _example(kind)
         ) from error
+
+
+def refuse_doubted(where: Sequence[str], doubts: Mapping[str, str]) -> None:
+    """Text that may be spoilt numbers or dates has no order, and equals only what is plainly text."""
+    for text in where:
+        for column, operator, rest in readings(text):
+            is_bare = any(_NUMBER.fullmatch(word.strip("()[] ")) for word in rest.split(","))
+            if column in doubts and (operator in _ORDERINGS or is_bare):
+                raise InputError(
+                    f"--where {text!r}: {doubts[column]}, or compare it by = or `in` with values in quotes."
+                )
 
 
 def _words(text: str, operator: str, rest: str) -> list[str]:

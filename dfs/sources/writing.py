@@ -16,7 +16,7 @@ from dfs.sources.base import Reader, Source
 from dfs.sources.output import Output
 from dfs.sources.partitions import folder_name
 from dfs.sources.readers import Chained
-from dfs.sources.storage import Storage, overlaps, redact
+from dfs.sources.storage import Storage, fingerprint, overlaps, redact
 
 
 @dataclass(frozen=True)
@@ -35,22 +35,33 @@ def write_columns(
     engine: Engine,
     overwrite: bool = False,
     storage_options: Mapping[str, Any] | None = None,
+    run_key: str | None = None,
 ) -> int:
     """Write these columns and the source's partition keys, and return the number of rows.
 
-    `output` is a folder, partitioned like the source, or one file if it ends in `.parquet`. What is there
-    is replaced only with `overwrite`, and only once all new files are complete.
+    `output` is a folder, partitioned like the source, or one file if it ends in `.parquet`. Earlier output
+    of the same run, input and columns is left as it is. Any other is replaced only with `overwrite`, and
+    only once all new files are complete.
     """
     if overlaps(source.locations, output):
         raise InputError(
             f"The output {redact(output)} overlaps the input {source.name}. Choose a path outside it."
         )
-    target = Output.at(output, overwrite, storage_options)
     names = list(dict.fromkeys([*_checked(columns, source), *source.partition_keys]))
+    key = source.fingerprint and fingerprint(run_key, source.fingerprint, names)
+    target = Output.at(output, overwrite, key, storage_options)
+    if (rows := target.rows_if_done()) is not None:
+        engine.log(f"{redact(output)} already holds this output.")
+        return rows
+    return _write(source, names, target, engine)
+
+
+def _write(source: Source, names: list[str], target: Output, engine: Engine) -> int:
     # A file without columns cannot hold a number of rows.
     keys = () if target.is_one_file or len(names) == len(source.partition_keys) else source.partition_keys
     schema = pa.schema(
-        [(name, _stored_type(source.schema.field(name).type)) for name in names if name not in keys]
+        [(name, _stored_type(source.schema.field(name).type)) for name in names if name not in keys],
+        target.footer,
     )
     batch_rows = max(1024, min(1 << 20, min(engine.task_memory // 4, 256 << 20) // (8 * len(names))))
     with target.scratch() as folder:
@@ -58,9 +69,14 @@ def write_columns(
         jobs = [Job(_write_piece, piece.narrowed(names), plan, i) for i, piece in enumerate(source.pieces)]
         written = {name: rows for files in engine.compute(jobs, "Writing") for name, rows in files.items()}
         _check_visible(written, plan)
-        written = written or _write_empty(plan, pa.schema(map(source.schema.field, names)))
+        if not written and target.replaceable():
+            raise InputError(
+                f"{source.name} gives no rows, so {target.storage.url(target.path)} is not replaced. "
+                "Check the input and --where, or remove the output yourself."
+            )
+        written = written or _write_empty(plan, pa.schema(map(source.schema.field, names), target.footer))
         if not target.is_one_file:
-            target.publish_folder(folder, list(written))
+            target.publish_folder(folder, list(written), sum(written.values()))
         else:
             (name,) = (
                 written
@@ -77,6 +93,7 @@ def _checked(columns: Sequence[str], source: Source) -> Sequence[str]:
         raise InputError(f"{source.name} lacks the columns {listing(missing)}. {suggest(missing[0], known)}")
     if not columns:
         raise InputError("There are no columns to write.")
+    source.refuse_clashes(columns)
     return columns
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from dfs.errors import InputError, listing
+from dfs.sources.types import is_text
 from dfs.table.dataset import Dataset
 from dfs.table.numbers import Kind, kind_of
 from dfs.table.opening import open_dataset, open_table_source
@@ -18,18 +19,20 @@ def open_holdout(data: Any, table: Table, training: Dataset) -> Dataset:
         for role, name in vars(training.plan.roles).items()
         if role in ("target", "weight", "group")
     }
+    wanted = training.view()
     # The first table has settled which columns are labels.
     like = Table(
         data,
         **roles,
+        features=wanted.names,
         categorical="*",
         task=training.task,
         balance=table.balance,
         storage_options=table.storage_options,
     )
-    source, found = open_table_source(like, training.engine)
+    texts = [field.name for field in training.source.schema if is_text(field.type)]
+    source, found = open_table_source(like, training.engine, texts)
     types = dict(zip(source.schema.names, source.schema.types, strict=True))
-    wanted = training.view()
     if missing := [name for name in wanted.names if name not in types]:
         raise InputError(
             f"--holdout {source.name} lacks {listing(missing)}. Add them there, or leave them out with --exclude."

@@ -112,7 +112,7 @@ def test_spoilt_numbers_are_refused_until_named(tmp_path):
     assert dfs.rank(path, "y", categorical="x").run["columns"] == 2
 
 
-@pytest.mark.parametrize("cell", ["01/02/2024", "15 Jan 2024", "1.5 kg", "(87.25)", "€5", "１２．５"])
+@pytest.mark.parametrize("cell", ["01/02/2024", "15 Jan 24", "1.5 kg", "(87.25)", "€5", "１２．５"])
 def test_a_column_of_decorated_numbers_or_doubtful_dates_is_doubted(tmp_path, engine, cell):
     assert list(open_source(saved(tmp_path, f"x,word,code\n{cell},abc,A12\n"), engine).doubts) == ["x"]
 
@@ -159,3 +159,59 @@ def test_a_spreadsheet_export_ranks_like_parquet(tmp_path):
     body = frame.to_csv(sep=";", decimal=",", na_rep="NA", index=False, lineterminator="\r\n")
     path = saved(tmp_path, f"\ufeffQuarterly figures;;;;\r\n;;;;\r\n{body}\r\n")
     assert scores(path) == pytest.approx(scores(write(tmp_path / "a.parquet", frame)))
+
+
+@pytest.mark.parametrize("block", [100, csv.BLOCK])
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+@pytest.mark.parametrize("later", ["ok", '12" pipe', '"quoted"'])
+def test_a_stray_quote_is_refused_with_its_line(tmp_path, engine, monkeypatch, block, name, later):
+    monkeypatch.setattr(csv, "BLOCK", block)
+    text = ("x,c\n" + "1,ok\n" * 29 + '2,"big\n' + "3,ok\n" * 5 + f"4,{later}\n5,ok\n").encode()
+    with pytest.raises(InputError, match=r"Line 31 of .*a\.csv"):
+        open_source(saved(tmp_path, gzip.compress(text) if "gz" in name else text, name), engine)
+
+
+@pytest.mark.parametrize("step", [3, 1000])
+def test_sound_quotes_are_kept(tmp_path, engine, monkeypatch, step):
+    monkeypatch.setattr("dfs.sources.csv_quotes._STEP", step)
+    path = saved(tmp_path, 'x,c\n1,12" pipe\n2,"a ""b""\n\nc"\r\n3,""\n4,"d\ne"')
+    assert read(path, engine)["c"] == ['12" pipe', 'a "b"\n\nc', None, "d\ne"]
+
+
+def test_whole_numbers_padded_with_zeros_stay_text_and_are_doubted(tmp_path, engine):
+    source = open_source(saved(tmp_path, "zip,n,x\n1,0,0.5\n01,10,01.5\n"), engine)
+    assert values(source, engine) == {"zip": ["1", "01"], "n": [0, 10], "x": [0.5, 1.5]}
+    assert list(source.doubts) == ["zip"] and "'01'" in source.doubts["zip"]
+
+
+def test_a_late_decimal_comma_is_settled_by_other_cells_or_refused(tmp_path, engine):
+    late = "a;y\n" + "1;2\n" * 2500 + "1,250;3\n"
+    assert read(saved(tmp_path, late + "2,5;4\n"), engine)["a"][-2:] == [1.25, 2.5]
+    for text in (late, 'a,y\n"1,250",3\n'):
+        with pytest.raises(InputError, match="'1,250' could be a fraction"):
+            open_source(saved(tmp_path, text), engine)
+
+
+def test_numbers_among_many_cells_of_one_word_are_doubted(tmp_path, engine):
+    path = saved(tmp_path, "x,y\n" + "missing,1\n" * 50 + "1.5,1\n2.5,1\n")
+    assert "'missing'" in open_source(path, engine).doubts["x"]
+
+
+def test_spoilt_numbers_are_not_filtered_as_text(tmp_path, engine):
+    path = saved(tmp_path, "x,y\nunknown,1\n90,2\n900,3\n")
+    for where in ("x > 800", "x = 90.0", "x in (90, 900)"):
+        with pytest.raises(InputError, match="'unknown'"):
+            open_source(path, engine, where)
+    assert read(path, engine, ["x = '90'"])["y"] == [2]
+    with pytest.raises(InputError, match="--task classification"):
+        dfs.rank(path, "x")
+
+
+def test_days_with_the_name_of_their_month(tmp_path, engine):
+    source = open_source(saved(tmp_path, "day,odd\n1 Jan 2024,31 Feb 2024\n,1 Jan 2024\n"), engine)
+    assert values(source, engine)["day"] == [datetime.date(2024, 1, 1), None]
+    assert list(source.doubts) == ["odd"]
+
+
+def test_the_query_of_a_url_does_not_hide_the_format():
+    assert csv.is_csv("https://example.org/a.csv.gz?sig=X")

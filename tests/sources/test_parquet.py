@@ -94,7 +94,7 @@ def test_irreconcilable_columns_name_both_files(lake, any_engine, second):
     write(lake / "first.parquet", {"age": [1]})
     write(lake / "second.parquet", second)
     with pytest.raises(InputError, match=r"'age'.*first\.parquet.*second\.parquet"):
-        open_source(lake, any_engine)
+        open_source(lake, any_engine).refuse_clashes(["age"])
 
 
 def test_odd_names_come_back_unchanged(lake, engine):
@@ -128,7 +128,7 @@ def test_a_page_that_fails_its_checksum_is_named(lake, engine):
 def test_a_file_that_changes_between_passes_is_named(tmp_path, engine):
     source = open_source(write(tmp_path / "a.parquet", {"x": [1]}), engine)
     write(tmp_path / "a.parquet", {"x": [1, 2]})
-    with pytest.raises(InputError, match=r"a\.parquet changed"):
+    with pytest.raises(InputError, match=r"a\.parquet has .* changed"):
         values(source, engine)
 
 

@@ -107,3 +107,10 @@ def test_a_missing_table_library_names_its_extra(tmp_path, engine, monkeypatch):
 )
 def test_redact(given, shown):
     assert redact(given) == shown
+
+
+def test_a_server_that_ignores_ranges_is_named_as_the_cause(monkeypatch):
+    remote = storage.Storage("memory")
+    monkeypatch.setattr(remote.fs, "cat_file", lambda *_, **__: b"the whole file")
+    with pytest.raises(InputError, match="cannot send part of a file"):
+        remote.open("/a.csv", 14).read(3)

@@ -109,7 +109,7 @@ def test_skipping_row_groups_loses_no_row(tmp_path_factory, engine, column, test
 def test_row_groups_outside_the_range_are_not_read(tmp_path, engine):
     columns = {"n": range(100), "name": [f"{n:03}" for n in range(100)]}
     source = open_source(
-        write(tmp_path / "a.parquet", columns, row_group_size=10), engine, ["n>=75", "name<090"]
+        write(tmp_path / "a.parquet", columns, row_group_size=10), engine, ["n>=75", "name<'090'"]
     )
     assert sum(piece.rows for piece in source.pieces) == 20
 

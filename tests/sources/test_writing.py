@@ -28,6 +28,7 @@ def test_the_partitioning_is_kept(lake, tmp_path, any_engine, small_pieces):
     assert read(tmp_path / "out", any_engine) == expected
     assert {path.name for path in (tmp_path / "out").iterdir()} == {
         "_SUCCESS",
+        "_dfs.json",
         *(p.name for p in lake.iterdir()),
     }
     assert pq.read_table(tmp_path / "out").column_names == ["c", "x", "s.a", "k"]
@@ -80,7 +81,7 @@ def test_output_is_replaced_only_on_request(lake, tmp_path, engine, name):
 def test_a_folder_of_other_things_is_never_replaced(lake, tmp_path, engine, precious):
     write(tmp_path / "out" / precious, {"x": [1]})
     before = contents(tmp_path)
-    with pytest.raises(InputError, match="not Parquet output"):
+    with pytest.raises(InputError, match="not Parquet output|Delta table"):
         write_columns(open_source(lake, engine), ["x"], tmp_path / "out", engine, overwrite=True)
     assert contents(tmp_path) == before
 
