@@ -27,7 +27,7 @@ class Previous:
                 raise InputError(
                     f"--previous {given.name} is a run of {run['command']}. Give the folder of a selection."
                 )
-            return cls(given.name, run["selected"])
+            return cls._behind(run, given, out) if run["failed"] else cls(given.name, run["selected"])
         if given.files.isfile(given.path):
             raise InputError(f"--previous {given.name} is a file. Give the folder of a selection.")
         folders = given.subfolders()
@@ -40,10 +40,25 @@ class Previous:
                 return cls(folder.name, run["selected"])
         return cls(given.name, None)
 
+    @classmethod
+    def _behind(cls, failed: Mapping[str, Any], given: RunFolder, out: RunFolder | None) -> "Previous":
+        """A failed run was never accepted, so what it was compared with still stands."""
+        if changes := failed.get("changes"):
+            return cls(
+                changes["previous"], _only_in(failed["selected"], changes["entered"]) + changes["left"]
+            )
+        if out is None or out.name != given.name:
+            raise InputError(
+                f"--previous {given.name} failed on {listing(failed['failed'])}. "
+                "Give a run that passed, or a folder of runs."
+            )
+        return cls(given.name, None)
+
     def is_news_to(self, run: Mapping[str, Any], folder: RunFolder) -> bool:
-        """Whether a finished run has yet to be compared with this one."""
-        compared = run.get("changes", {}).get("previous")
-        return self.selected is not None and self.name not in (compared, folder.name)
+        """Whether a finished run has yet to be compared with this selection."""
+        if self.selected is None or self.name == folder.name:
+            return False
+        return self._differences(run["selected"])[0]["changes"] != run.get("changes")
 
     def compared(self, run: Mapping[str, Any]) -> dict[str, Any]:
         """The content of `run.json` with this comparison, in place of any other."""

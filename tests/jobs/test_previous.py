@@ -67,3 +67,21 @@ def test_only_selections_can_be_compared(lake):
     assert "is a file" in refusal(*select("new", "--previous", "ranked/run.json"))
     with pytest.raises(library.InputError, match="--previous has no effect"):
         library.rank(lake, "y", previous="ranked")
+
+
+def test_a_failed_run_is_no_baseline_for_its_own_retry_or_the_next_run(lake):
+    guarded = ("--previous", "run", "--fail-on", "selection_changed", "--overwrite")
+    dfs(*select("run", *guarded))
+    for out in ("run", "run", "next"):
+        assert as_json(*select(out, "--exclude", "x0", *guarded), exits=3)["changes"]["left"] == ["x0"]
+    dfs(*select("run", *guarded))
+    dfs(*select("bad", "--features", "x1", "--fail-on", "fewer_than_asked"), exits=3)
+    assert "failed on 'fewer_than_asked'" in refusal(*select("new", "--previous", "bad"))
+
+
+def test_a_finished_run_is_judged_again_when_its_baseline_is_replaced(lake):
+    command = select("new", "--exclude", "x0", "--previous", "old", "--fail-on", "selection_changed")
+    dfs(*select("old"))
+    dfs(*command, exits=3)
+    dfs(*select("old", "--exclude", "x0", "--overwrite"))
+    assert as_json(*command)["failed"] == []
