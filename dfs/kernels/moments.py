@@ -83,9 +83,9 @@ def class_moments(
 def count_infinite(values: np.ndarray) -> np.ndarray:
     counts = np.empty(len(values))
     for j in range(len(values)):
-        column, count = values[j], 0
+        column, count, infinity = values[j], np.int32(0), values.dtype.type(np.inf)
         for i in range(len(column)):
-            count += abs(column[i]) == np.inf
+            count = np.int32(count + (abs(column[i]) == infinity))
         counts[j] = count
     return counts
 

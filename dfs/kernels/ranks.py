@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dfs.kernels.compiling import inline, kernel, summing_kernel
+from dfs.kernels.compiling import kernel, summing_kernel
 from dfs.kernels.sorting import row_of, tied
 
 
@@ -33,49 +33,36 @@ def complete_rank_products(words: np.ndarray, row_bits: int, doubled: np.ndarray
     A word's payload is the target's rank, doubled and counted from 0, or else a row to look up in `doubled`.
     """
     rows, sums = words.shape[1], np.empty((len(words), 2))
-    middle = (rows - 1) / 2
     for j in range(len(words)):
-        packed = words[j]
-        # Take every rank as untied, in a loop free of branches, and then correct for the ties.
-        xx, xy = (float(rows) ** 3 - rows) / 12, 0.0
+        packed, xy, tie_loss = words[j], 0.0, 0.0
+        # A value's doubled rank is twice its position, less the ties before it, plus the ties after it. Those after
+        # are settled as they come, so the loop has no branch to mispredict.
+        before, y_before, previous = 0, 0, packed[0] ^ ~np.uint64(0)
         for i in range(rows):
-            xy += (i - middle) * (_doubled(packed[i], row_bits, doubled) - 2 * middle)
-        start = 0
-        while start < rows:
-            end = _run_end(packed, start, rows, row_bits)
-            if end - start > 1:
-                xx -= (float(end - start) ** 3 - (end - start)) / 12
-                for at in range(start, end):
-                    xy += ((start + end - 1) / 2 - at) * (
-                        _doubled(packed[at], row_bits, doubled) - 2 * middle
-                    )
-            start = end
-        sums[j, 0], sums[j, 1] = xx, xy / 2
+            same = -np.int64(tied(previous, packed[i], row_bits))
+            before, y_before = before & same, y_before & same
+            payload = row_of(packed[i], row_bits)
+            y = np.int64(payload if doubled is None else doubled[payload]) - (rows - 1)
+            xy += float((2 * i - before - (rows - 1)) * y + y_before)
+            tie_loss += float(before * (before + 1))
+            before, y_before, previous = before + 1, y_before + y, packed[i]
+        sums[j, 0], sums[j, 1] = (float(rows) ** 3 - rows) / 12 - tie_loss / 4, xy / 4
     return sums
 
 
-@inline
-def _doubled(word: np.uint64, row_bits: int, doubled: np.ndarray | None) -> float:
-    payload = row_of(word, row_bits)
-    return np.float64(np.int64(payload) if doubled is None else doubled[payload])
-
-
-@inline
-def _run_end(packed: np.ndarray, start: int, stop: int, row_bits: int) -> int:
-    end = start + 1
-    while end < stop and tied(packed[np.uint64(end - 1)], packed[np.uint64(end)], row_bits):
-        end += 1
-    return end
-
-
 @kernel
-def distinct_places(words: np.ndarray, row_bits: int) -> np.ndarray:
-    """For each row of one sorted column, how many distinct values lie below its own."""
-    places, place = np.empty(len(words), np.uint32), 0
+def rank_target(words: np.ndarray, row_bits: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """For each row of a sorted column: how many distinct values lie below its own, and its rank from 0,
+    doubled to make it whole. Last comes the sum of squares of the centred ranks."""
+    places, doubled = np.empty(len(words), np.uint32), np.empty(len(words), np.uint32)
+    start, place, squares = 0, 0, 0.0
     for i in range(len(words)):
-        place += i > 0 and not tied(words[i - 1], words[i], row_bits)
-        places[row_of(words[i], row_bits)] = place
-    return places
+        if i + 1 == len(words) or not tied(words[i], words[i + 1], row_bits):
+            for at in range(start, i + 1):
+                places[row_of(words[at], row_bits)], doubled[row_of(words[at], row_bits)] = place, start + i
+            squares += (i + 1 - start) * ((start + i + 1 - len(words)) / 2) ** 2
+            start, place = i + 1, place + 1
+    return places, doubled, squares
 
 
 @kernel
@@ -93,14 +80,14 @@ def weighted_rank_sums(
     """Columns × (Σw, Σx², Σy², Σxy) × weightings, of the ranks of complete pairs.
 
     `repeats` is slices × weightings: several weightings share each scattered memory access.
-    `places` are the target's `distinct_places`, and `target_ranks` is scratch, distinct targets × weightings.
+    `places` are from `rank_target`, and `target_ranks` is scratch, distinct targets × weightings.
     """
     sums, of_target = np.empty((len(values), 4, repeats.shape[1])), np.empty((2, repeats.shape[1]))
     for j in range(len(values)):
         if j == 0 or min(present[j - 1], present[j]) < len(
             places
         ):  # Complete columns share the target's ranks.
-            of_target = _rank_target(values[j], places, weights, slices, repeats, target_ranks)
+            of_target = _weighted_target_ranks(values[j], places, weights, slices, repeats, target_ranks)
         xx, xy = _rank_products(
             words[j, : present[j]], row_bits, places, weights, slices, repeats, target_ranks, of_target[0]
         )
@@ -111,7 +98,7 @@ def weighted_rank_sums(
 
 
 @kernel
-def _rank_target(
+def _weighted_target_ranks(
     column: np.ndarray,
     places: np.ndarray,
     weights: np.ndarray | None,

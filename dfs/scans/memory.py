@@ -16,7 +16,8 @@ from dfs.table.tiles import BatchRows
 _BATCH_CELLS = 1 << 22  # Small enough to stay in the processor's last cache.
 _LEAST_BATCH_ROWS = 8192
 _ROWS_PER_PART = 4096
-_ROW_GROUP = 1 << 20  # What most writers use, at most.
+_READ_ROWS = 1 << 17  # Shorter reads decode slower, and longer ones make the allocator fault pages in anew.
+_LONGEST_COLUMN = 1 << 31  # Doubled ranks must fit 32 bits.
 _BYTES_PER_CELL = 32  # Arrow's copy, the matrix and a working copy or two, at eight bytes each.
 _BYTES_PER_ROW = 56  # The roles, and one column being sorted.
 _BLOCK_CELLS = 1 << 24
@@ -45,7 +46,8 @@ def require_room_to_hold(engine: Engine, needed: float, work: str, otherwise: st
 
 def columns_fit(dataset: Dataset) -> bool:
     """Whether a job can hold a whole column. Methods stream those that it cannot, to the same result."""
-    return dataset.plan.thinned_share == 1 or _column_bytes(dataset.rows) <= dataset.engine.task_memory
+    fits = dataset.rows < _LONGEST_COLUMN and _column_bytes(dataset.rows) <= dataset.engine.task_memory
+    return fits or dataset.plan.thinned_share == 1
 
 
 def _column_bytes(rows: int) -> int:
@@ -96,7 +98,7 @@ def batch_rows(dataset: Dataset, columns: int, parts: int, row_bytes: int) -> Ba
     wanted = max(_BATCH_CELLS // (columns + 8), _LEAST_BATCH_ROWS, parts * _ROWS_PER_PART)
     per_row = (columns + 8) * _BYTES_PER_CELL + 2 * row_bytes
     rows = max(min(wanted, dataset.engine.task_memory // per_row), 16)
-    read = max(rows, min(_ROW_GROUP, (dataset.engine.task_memory - rows * per_row) // ((columns + 8) * 12)))
+    read = max(rows, min(_READ_ROWS, (dataset.engine.task_memory - rows * per_row) // ((columns + 8) * 12)))
     longest = max(piece.rows for piece, _ in dataset.pieces)
     dataset.engine.expect_task(min(rows, longest) * per_row + min(read - rows, longest) * (columns + 8) * 12)
     return BatchRows(read, rows)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfs.kernels.ranks import complete_rank_products, distinct_places, weighted_rank_sums
+from dfs.kernels.ranks import complete_rank_products, rank_target, weighted_rank_sums
 from dfs.kernels.sorting import Sorted, sort_columns
 from dfs.scans import ColumnSummary, scan
 from dfs.scans.memory import columns_fit
@@ -41,10 +41,7 @@ class RankSums(ColumnSummary):
 
     def prepare(self, rows: Rows, subsets: Sequence[Subset | None]) -> _Target:
         target = sort_columns(rows.target[None])
-        places = distinct_places(target.words[0], target.row_bits)
-        counts = np.bincount(places)
-        doubled = 2 * counts.cumsum() - counts - 1
-        squares = float(counts @ ((doubled - (len(rows) - 1)) / 2) ** 2)
+        places, doubled, squares = rank_target(target.words[0], target.row_bits)
         slices, repeats = np.zeros(len(rows), np.uint8), np.ones((1, 1))
         if stratified := {subset.stratified for subset in subsets if subset}:
             slices = rows.slices(stratified.pop())
@@ -53,7 +50,7 @@ class RankSums(ColumnSummary):
             ).T
         return _Target(
             places,
-            doubled.astype(np.min_scalar_type(max(2 * len(rows), 1 << 16)))[places],
+            doubled,
             squares,
             slices,
             repeats,

@@ -105,7 +105,7 @@ class Block:
 
 class BatchRows(NamedTuple):
     read: int
-    """Parquet decodes fastest a whole row group at a time."""
+    """Parquet decodes faster in long runs."""
     tile: int
     """Sums run fastest on what fits in the cache."""
 
