@@ -85,10 +85,10 @@ def lake() -> Iterator[list[str]]:
     shape = Shape(20_000_000, 100, files=80)
     size = sum(file.stat().st_size for file in Path(shape.path()).iterdir())
     table = f"20M × 100, {size / 1e9:.1f} GB, two 1 GB workers"
-    for method in ("spearman", "mutual_info", "mrmr", "pca", "ols"):
-        yield [f"`{method}`", table, *watch("rank", shape, "--method", method, *SMALL_WORKERS).cells(), ""]
     watched = watch("select", shape, *SMALL_WORKERS)
     yield ["`select`", table, *watched.cells(), signals_found(watched.run["selected"])]
+    for method in ("ols", "pca", "mutual_info", "mrmr", "spearman"):
+        yield [f"`{method}`", table, *watch("rank", shape, "--method", method, *SMALL_WORKERS).cells(), ""]
 
 
 def long() -> Iterator[list[str]]:

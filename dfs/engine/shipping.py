@@ -12,7 +12,10 @@ from functools import partial
 from typing import Any
 
 import cloudpickle
+import psutil
+import pyarrow
 from dask.task_spec import Task, TaskRef
+from distributed import get_worker
 
 from dfs.engine.jobs import Graph, Job, Key
 from dfs.engine.native_threads import limit_worker_thread
@@ -79,4 +82,14 @@ def _admit_worker(versions: Versions) -> Callable[..., Any]:
     """The means to call a job, if this worker is fit to. Every job asks, as workers may join at any time."""
     require_versions("A worker", installed_versions(), versions)
     limit_worker_thread()
-    return operator.call
+    return _call_and_tidy
+
+
+def _call_and_tidy(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    finally:
+        # Arrow returns freed memory only when next used, and a worker that has paused never uses it again.
+        limit = get_worker().memory_manager.memory_limit
+        if limit and psutil.Process().memory_info().rss > limit / 2:
+            pyarrow.default_memory_pool().release_unused()

@@ -16,7 +16,7 @@ from dfs.table.tiles import BatchRows
 _BATCH_CELLS = 1 << 22  # Small enough to stay in the processor's last cache.
 _LEAST_BATCH_ROWS = 8192
 _ROWS_PER_PART = 4096
-_READ_ROWS = 1 << 17  # Shorter reads decode slower, and longer ones make the allocator fault pages in anew.
+_READ_ROWS = 1 << 19
 _LONGEST_COLUMN = 1 << 31  # Doubled ranks must fit 32 bits.
 _BYTES_PER_CELL = 32  # Arrow's copy, the matrix and a working copy or two, at eight bytes each.
 _BYTES_PER_ROW = 56  # The roles, and one column being sorted.
@@ -55,8 +55,8 @@ def _column_bytes(rows: int) -> int:
 
 
 def rows_sorted_at_once(engine: Engine) -> int:
-    rows = min(engine.task_memory // (3 * _BYTES_PER_ROW), _BLOCK_CELLS // 2)
-    engine.expect_task(rows * 3 * _BYTES_PER_ROW)
+    rows = min(engine.task_memory // (5 * _BYTES_PER_ROW), _BLOCK_CELLS // 2)
+    engine.expect_task(rows * 5 * _BYTES_PER_ROW)
     return rows
 
 
@@ -83,6 +83,7 @@ def row_blocks(dataset: Dataset, needs: Sequence[Need], columns: np.ndarray) -> 
     engine, longest = dataset.engine, max(piece.rows for piece, _ in dataset.pieces)
     states = sum(need.summary.state_bytes(1) * len(need.subsets) for need in needs)
     width = engine.task_memory // (min(longest, _LEAST_BATCH_ROWS) * _BYTES_PER_CELL + 4 * states)
+    width = min(width, _BLOCK_CELLS // min(longest, _LEAST_BATCH_ROWS))
     if len(columns) * dataset.rows > _SMALL_TABLE_CELLS:
         width = min(width, ceil(len(columns) / ceil(engine.slots / len(dataset.pieces))))
     return _split(columns, width, 1)
@@ -97,7 +98,7 @@ def _split(columns: np.ndarray, width: float, multiple: int) -> list[np.ndarray]
 def batch_rows(dataset: Dataset, columns: int, parts: int, row_bytes: int) -> BatchRows:
     wanted = max(_BATCH_CELLS // (columns + 8), _LEAST_BATCH_ROWS, parts * _ROWS_PER_PART)
     per_row = (columns + 8) * _BYTES_PER_CELL + 2 * row_bytes
-    rows = max(min(wanted, dataset.engine.task_memory // per_row), 16)
+    rows = max(min(wanted, dataset.engine.task_memory // (4 * per_row)), 16)
     read = max(rows, min(_READ_ROWS, (dataset.engine.task_memory - rows * per_row) // ((columns + 8) * 12)))
     longest = max(piece.rows for piece, _ in dataset.pieces)
     dataset.engine.expect_task(min(rows, longest) * per_row + min(read - rows, longest) * (columns + 8) * 12)

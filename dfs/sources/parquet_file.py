@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -10,12 +11,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dfs.errors import InputError
+from dfs.sources.base import InMemory
 from dfs.sources.nested import flat_schema, flatten
 from dfs.sources.readers import blank
+from dfs.sources.scratch import side_by_side
 from dfs.sources.storage import Storage
 
 # Bytes read ahead for all columns together, while a row group is streamed.
 _BUFFERS = 64 << 20
+# A row group up to this long takes no more memory whole than its pages do while it is streamed.
+_ROWS_IN_PAGES = 400_000
+_FEW_COLUMNS = 16
+_DECODED_CELLS = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -120,21 +127,43 @@ class RowGroups:
         columns = list(columns)
         largest = 256 << 10 if self.file.storage.is_local else 8 << 20
         buffer_size = max(16 << 10, min(largest, _BUFFERS // len(columns)))
-        with self.file.opened(buffer_size if max(self.rows.values()) > 4 * batch_rows else 0) as reader:
+        with self.file.opened(
+            buffer_size if max(self.rows.values()) > max(batch_rows, _ROWS_IN_PAGES) else 0
+        ) as reader:
             leaves = self.file.leaves or Leaves.of(reader.schema_arrow)
-            indices = [index for name in columns for index in leaves.by_name[name]]
-            for table in self._tables(reader, indices, batch_rows):
-                if not leaves.is_flat:
-                    table = flatten(table).select(columns)
-                yield table
+            for groups in self._runs(batch_rows):
+                read, rows = partial(self._read_run, reader, leaves, groups, batch_rows), self.rows[groups[0]]
+                # Streaming keeps a dictionary and a page of every column in memory, however short the batch.
+                at_once = max(_FEW_COLUMNS, len(columns) * 2 * batch_rows // min(rows or 1, _ROWS_IN_PAGES))
+                yield from (
+                    read(columns) if at_once >= len(columns) else side_by_side(read, columns, at_once // 2)
+                )
 
-    def _tables(self, reader: pq.ParquetReader, indices: list[int], batch_rows: int) -> Iterator[pa.Table]:
-        for groups in self._runs(batch_rows):
-            if self.rows[groups[0]] <= batch_rows:
-                yield reader.read_row_groups(groups, indices, use_threads=False)
-            else:
-                for batch in reader.iter_batches(batch_rows, groups, indices, use_threads=False):
-                    yield pa.Table.from_batches([batch])
+    def _read_run(
+        self, reader: pq.ParquetReader, leaves: Leaves, groups: list[int], batch_rows: int, columns: list[str]
+    ) -> Iterator[pa.Table]:
+        def indices(names: list[str]) -> list[int]:
+            return [index for name in names for index in leaves.by_name[name]]
+
+        def flat(table: pa.Table, names: list[str]) -> pa.Table:
+            return table if leaves.is_flat else flatten(table).select(names)
+
+        rows = sum(self.rows[group] for group in groups)
+        if rows > max(batch_rows, _ROWS_IN_PAGES):
+            batches = reader.iter_batches(batch_rows, groups, indices(columns), use_threads=False)
+            return (flat(pa.Table.from_batches([batch]), columns) for batch in batches)
+        # Arrow keeps every column's pages until a call returns, which is thrice the size of the result.
+        step = max(_DECODED_CELLS // max(rows, 1), 8 if self.file.storage.is_local else 32)
+        some = (columns[first : first + step] for first in range(0, len(columns), step))
+        tables = [
+            flat(reader.read_row_groups(groups, indices(names), use_threads=False), names) for names in some
+        ]
+        joined = (
+            tables[0]
+            if len(tables) == 1
+            else pa.table([each for table in tables for each in table.columns], names=columns)
+        )
+        return InMemory(joined).slices(batch_rows)
 
     def _runs(self, batch_rows: int) -> Iterator[list[int]]:
         """As many row groups at a time as make one batch, or a single larger one."""

@@ -257,3 +257,15 @@ def test_many_small_files_rank_like_one(tmp_path):
     for n in range(100):
         write(tmp_path / f"lake/part-{n}.parquet", table[6 * n : 6 * n + 6])
     assert scores(tmp_path / "lake") == pytest.approx(scores(write(tmp_path / "one.parquet", table)))
+
+
+@pytest.mark.parametrize("rows_in_pages", [50, 400_000], ids=["streamed", "whole"])
+def test_many_columns_in_short_batches_come_through_scratch_unchanged(
+    tmp_path, engine, monkeypatch, rows_in_pages
+):
+    monkeypatch.setattr("dfs.sources.parquet_file._ROWS_IN_PAGES", rows_in_pages)
+    columns = {f"c{j}": [f"{i % 7}-{j}" if j % 3 else i * j for i in range(300)] for j in range(50)}
+    pq.write_table(pa.table(columns | {"s": [{"a": i, "b": -i} for i in range(300)]}), tmp_path / "a.parquet")
+    expected = {"s.b": list(range(0, -300, -1)), **columns, "s.a": list(range(300))}
+    found = values(open_source(tmp_path, engine), engine, list(expected), batch_rows=7)
+    assert list(found.items()) == list(expected.items())
