@@ -37,7 +37,7 @@ def complete_rank_products(words: np.ndarray, row_bits: int, doubled: np.ndarray
         packed, xy, tie_loss = words[j], 0.0, 0.0
         # A value's doubled rank is twice its position, less the ties before it, plus the ties after it. Those after
         # are settled as they come, so the loop has no branch to mispredict.
-        before, y_before, previous = 0, 0, packed[0] ^ ~np.uint64(0)
+        before, y_before, previous = np.int64(0), np.int64(0), ~packed[0]
         for i in range(rows):
             same = -np.int64(tied(previous, packed[i], row_bits))
             before, y_before = before & same, y_before & same
