@@ -63,7 +63,7 @@ def test_every_kind_of_input_and_cluster_gives_one_result(roles, tmp_path, two_w
 )
 def test_samples_and_probes_do_not_depend_on_pieces(options, monkeypatch):
     def results():
-        probed = dfs.select(messy(), "y", "mutual_info", probes=5, **options)
+        probed = dfs.select(messy(), "y", "mutual_info", probes=5, model="linear", **options)
         return dfs.rank(messy(), "y", ["ols", "permutation"], **options).to_frame(), probed.run["rule"][
             "probe_score"
         ]
