@@ -25,6 +25,7 @@ _SCORED_ROWS = 40_000
 def fitted_twice():
     """The same trees as a LightGBM estimator and in dfs, with rows that they have not seen."""
     values, target = read_matrix(MEDIUM.path())
+    values = values.astype(np.float32)  # As dfs gives them to an estimator, so that both grow the same trees.
     sample = Sample(np.ascontiguousarray(values.T), np.zeros(MEDIUM.columns, np.int64), target * 1.0, None, 2)
     train, test = (
         Data(sample, rows, np.arange(MEDIUM.columns))

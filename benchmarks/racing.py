@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import dfs
 
 _REPEATS = 5
-_PATIENCE = 8.0
+_PATIENCE = 15.0
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,16 @@ class Lap:
         return [
             self.job,
             self.peer,
-            f"{self.theirs:.3g} s",
+            f"{_figure(self.theirs)} s",
             f"{self.ours:.3g} s",
-            f"{ratio:.3g}×",
+            f"{_figure(ratio)}×",
             verdict,
             self.remark,
         ]
+
+
+def _figure(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
 
 
 def timed(call: Callable[[], Any], repeats: int = _REPEATS) -> tuple[float, Any]:

@@ -142,7 +142,7 @@ def classic() -> Iterator[list[str]]:
 
 def growth() -> Iterator[list[str]]:
     small, large = replace(TALL, rows=2_000_000, files=8).path(), Shape(20_000_000, 100, files=80).path()
-    for method in ("spearman", "pearson", "mutual_info", "ols"):
+    for method in ("pearson", "ols", "mutual_info", "spearman"):  # The quick ones warm the file cache.
         first, second = (timed(lambda: dfs.rank(path, "y", method), 3)[0] for path in (small, large))
         yield [
             f"`{method}`",
