@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import dask.dataframe as dd
 import pandas as pd
@@ -41,6 +42,11 @@ def options_of(job: str) -> dict:
     return FITTING if job in _FITS_MODELS else {}
 
 
+@cache
+def selection_of(path: str):
+    return dfs.select(path, "y", "mutual_info", k=10)
+
+
 def run(job: str, data, **options):
     options |= options_of(job)
     if job == "select":
@@ -49,7 +55,7 @@ def run(job: str, data, **options):
         return dfs.compare(data, "y", methods=["f_test", "mrmr"], models=["boosted"], sizes=[5], **options)
     if job != "apply":
         return dfs.rank(data, "y", job, **options)
-    selection = dfs.select(pd.read_parquet(SHAPES["tiny"].path()), "y", "f_test", k=10)
+    selection = selection_of(data if isinstance(data, str) else CLEAN.path())
     with tempfile.TemporaryDirectory() as folder:
         return dfs.apply(selection, data, f"{folder}/narrow")
 
