@@ -1,7 +1,8 @@
 """Sorting with a payload, several times faster than `argsort`.
 
-Each value becomes one 64-bit word: an order-preserving key above, its row number below. NumPy sorts
-such words with vector instructions. Keys that lost low bits and then collide are repaired afterwards.
+Each value becomes one 64-bit word: an order-preserving key above, its row number below. NumPy sorts short
+columns of such words with vector instructions, and a radix sort takes long ones in linear time. Keys that
+lost low bits and then collide are repaired afterwards.
 """
 
 from dataclasses import dataclass
@@ -16,6 +17,12 @@ _SIGN = U64(1 << 63)
 _ORDINARY = U64(1 << 61)
 _MISSING = U64((1 << 62) - 1)
 _NEW_VALUE = _SIGN  # Set after sorting, on a word whose key repeats although its value does not.
+_KEY_END = 61
+_FLOAT32_KEY_START = 26
+_LONG_COLUMN = 150_000
+_BUCKET_BITS = 16  # The sign, the exponent and four more, which leaves buckets that fit the cache.
+_DIGIT_BITS = 11
+_SHORT_BUCKET = 32
 
 
 @dataclass(frozen=True)
@@ -40,11 +47,19 @@ def sort_columns(
     looking it up afterwards, unless a value is missing or lost bits.
     """
     words = np.empty(values.shape, U64) if scratch is None else scratch[: len(values)]
-    row_bits = (2 * values.shape[1]).bit_length()
+    row_bits, is_long = (2 * values.shape[1]).bit_length(), values.shape[1] >= _LONG_COLUMN
+    if is_long:  # Two digits must hold what the bucket leaves of the key.
+        shortest = (
+            _FLOAT32_KEY_START if values.dtype == np.float32 else _KEY_END - _BUCKET_BITS - 2 * _DIGIT_BITS
+        )
+        row_bits = max(row_bits, shortest)
     present, rounded = _pack(values, row_bits, payload, words)
     if payload is not None and (rounded.any() or present.min() < values.shape[1]):
         return sort_columns(values, words)
-    words.view(np.float64).sort(axis=1)
+    if is_long:
+        _radix_sort(words, row_bits, np.empty(values.shape[1], U64))
+    else:
+        words.view(np.float64).sort(axis=1)
     if rounded.any():
         _repair(values, words, row_bits, _collisions(values, words, present, rounded, row_bits))
     return Sorted(words, present, row_bits, payload is not None)
@@ -74,13 +89,58 @@ def _pack(
             value = np.float64(column[i]) + 0.0  # Turns −0.0 into 0.0.
             bits = np.float64(value).view(U64)
             key = ((~bits if value < 0 else bits | _SIGN) >> U64(3)) | _ORDINARY
-            packed[i] = ((key if value == value else _MISSING) & key_mask) | U64(
-                i if payload is None else payload[i]
-            )
+            carried = U64(i if payload is None else payload[i])
+            packed[i] = ((key if value == value else _MISSING) & key_mask) | carried
             count += value == value
             every_bit |= bits
         present[j], rounded[j] = count, row_of(every_bit, row_bits + 3) != 0
     return present, rounded
+
+
+@kernel
+def _radix_sort(words: np.ndarray, row_bits: int, spare: np.ndarray) -> None:
+    """Spread each column into buckets by its highest bits, then sort each bucket by a low and a high digit."""
+    bucket_start = _KEY_END - _BUCKET_BITS
+    digit_bits = (bucket_start - row_bits + 1) // 2
+    bucket_ends, digit_ends = np.empty(1 << _BUCKET_BITS, np.uint32), np.empty(1 << digit_bits, np.uint32)
+    for j in range(len(words)):
+        _spread(words[j], bucket_start, bucket_ends, spare)
+        start = 0
+        for end in bucket_ends:
+            bucket, in_order = spare[start:end], words[j, start:end]
+            if len(bucket) > _SHORT_BUCKET:
+                _spread(bucket, row_bits, digit_ends, in_order)
+                _spread(in_order, row_bits + digit_bits, digit_ends, bucket)
+            _insert_each(bucket, in_order)
+            start = np.int64(end)
+
+
+@kernel
+def _spread(words: np.ndarray, first_bit: int, ends: np.ndarray, into: np.ndarray) -> None:
+    """A stable counting sort by one digit, which has as many values as `ends` has room for."""
+    shift, mask = U64(first_bit), U64(len(ends) - 1)
+    ends.fill(0)
+    for i in range(len(words)):
+        ends[(words[i] >> shift) & mask] += 1
+    start = np.uint32(0)
+    for digit in range(len(ends)):
+        ends[digit], start = start, np.uint32(start + ends[digit])
+    for i in range(len(words)):
+        word = words[i]
+        place = ends[(word >> shift) & mask]
+        into[place] = word
+        ends[(word >> shift) & mask] = place + 1
+
+
+@inline
+def _insert_each(words: np.ndarray, into: np.ndarray) -> None:
+    """An insertion sort if the words are few. More than that are in order already."""
+    for i in range(len(words)):
+        into[i] = words[i]
+    for i in range(1, len(words) if len(words) <= _SHORT_BUCKET else 0):
+        while i and into[i - 1] > into[i]:
+            into[i - 1], into[i] = into[i], into[i - 1]
+            i -= 1
 
 
 @kernel
