@@ -23,33 +23,101 @@ def _first_finite(column: np.ndarray) -> float:
     return np.float64(column[at]) if at < len(column) else np.nan
 
 
+@inline
+def _shifted(value: float, origin: float, weight: float) -> tuple[float, float]:
+    """The value less the origin, and its weight. Both are zero if it is missing."""
+    x = value - origin
+    return x if abs(x) < np.inf else 0.0, weight if abs(x) < np.inf else 0.0
+
+
 @summing_kernel
+def _moments(column: np.ndarray, weights: np.ndarray | None) -> tuple[float, float, float, float]:
+    """Σw, origin, offset and the centred Σx². All are zero if nothing is present."""
+    origin = _first_finite(column)
+    total = x1 = xx = 0.0
+    for i in range(len(column)):
+        x, weight = _shifted(column[i], origin, 1.0 if weights is None else weights[i])
+        total += weight
+        x1 += weight * x
+        xx += weight * x * x
+    return (total, origin, x1 / total, xx - x1 * x1 / total) if total > 0 else (0.0, 0.0, 0.0, 0.0)
+
+
+@kernel
 def pair_moments(values: np.ndarray, target: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Per column, over complete pairs: Σw, origin and offset of x and of y, centred Σx², Σy² and Σxy.
 
     `target` is finite.
     """
     moments = np.zeros((len(values), 8))
+    if not len(target):
+        return moments
+    shifted = target - target[0]
+    of_target = _target_sums(shifted, weights)
     for j in range(len(values)):
-        column, first = values[j], _find_finite(values[j])
+        column, out, first = values[j], moments[j], _find_finite(values[j])
         if first == len(column):
             continue
         origin, shift = np.float64(column[first]), target[first]
-        total = x1 = y1 = xx = yy = xy = 0.0
-        for i in range(len(column)):
-            x = column[i] - origin
-            weight = (1.0 if weights is None else weights[i]) if abs(x) < np.inf else 0.0
-            x, y = x if abs(x) < np.inf else 0.0, target[i] - shift
-            total, x1, y1 = total + weight, x1 + weight * x, y1 + weight * y
-            xx, yy, xy = xx + weight * x * x, yy + weight * y * y, xy + weight * x * y
+        # Gaps are usually absent, or frequent enough to show at once.
+        complete = np.isfinite(_complete_sums(column[:64], origin, shifted, weights)[1])
+        sums = of_target + (
+            _complete_sums(column, origin, shifted, weights) if complete else (0.0, np.nan, 0.0)
+        )
+        if not np.isfinite(sums[4]):
+            sums = _sums_with_gaps(column, origin, target, shift, weights)
+        total, y1, yy, x1, xx, xy = sums
         if total > 0:
-            out = moments[j]
             out[0], out[1], out[2], out[3], out[4] = total, origin, x1 / total, shift, y1 / total
             out[5], out[6], out[7] = xx - x1 * x1 / total, yy - y1 * y1 / total, xy - x1 * y1 / total
     return moments
 
 
 @summing_kernel
+def _target_sums(shifted: np.ndarray, weights: np.ndarray | None) -> tuple[float, float, float]:
+    total = y1 = yy = 0.0
+    for i in range(len(shifted)):
+        weight = 1.0 if weights is None else weights[i]
+        total += weight
+        y1 += weight * shifted[i]
+        yy += weight * shifted[i] * shifted[i]
+    return total, y1, yy
+
+
+@summing_kernel
+def _complete_sums(
+    column: np.ndarray, origin: float, shifted: np.ndarray, weights: np.ndarray | None
+) -> tuple[float, float, float]:
+    """Σx, Σx² and Σxy. A gap spoils them, which is cheaper to notice afterwards than to test for."""
+    x1 = xx = xy = 0.0
+    for i in range(len(column)):
+        x = column[i] - origin
+        weighed = x if weights is None else weights[i] * x
+        x1 += weighed
+        xx += weighed * x
+        xy += weighed * shifted[i]
+    return x1, xx, xy
+
+
+@summing_kernel
+def _sums_with_gaps(
+    column: np.ndarray, origin: float, target: np.ndarray, shift: float, weights: np.ndarray | None
+) -> tuple[float, float, float, float, float, float]:
+    """Σw, Σy, Σy², Σx, Σx² and Σxy."""
+    total = y1 = yy = x1 = xx = xy = 0.0
+    for i in range(len(column)):
+        x, weight = _shifted(column[i], origin, 1.0 if weights is None else weights[i])
+        y = target[i] - shift
+        total += weight
+        y1 += weight * y
+        yy += weight * y * y
+        x1 += weight * x
+        xx += weight * x * x
+        xy += weight * x * y
+    return total, y1, yy, x1, xx, xy
+
+
+@kernel
 def class_moments(
     values: np.ndarray, order: np.ndarray, ends: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray:
@@ -63,18 +131,12 @@ def class_moments(
             gathered[i] = values[j, order[i]]
         start = 0
         for k, end in enumerate(ends):
-            members = gathered[start:end]
-            origin, total, x1, xx = _first_finite(members), 0.0, 0.0, 0.0
-            for i in range(len(members)):
-                x = members[i] - origin
-                weight = (
-                    (1.0 if weights is None else weights[np.uint64(start + i)]) if abs(x) < np.inf else 0.0
-                )
-                x = x if abs(x) < np.inf else 0.0
-                total, x1, xx = total + weight, x1 + weight * x, xx + weight * x * x
-            if total > 0:
-                out = moments[j, k]
-                out[0], out[1], out[2], out[3] = total, origin, x1 / total, xx - x1 * x1 / total
+            if weights is None:
+                found = _moments(gathered[start:end], None)
+            else:
+                found = _moments(gathered[start:end], weights[start:end])
+            for place in range(4):
+                moments[j, k, place] = found[place]
             start = end
     return moments
 
@@ -118,19 +180,13 @@ def shift_into(
         gaps[j] = finite < rows
 
 
-@summing_kernel
+@kernel
 def centres_and_norms(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Per column, the mean and the root of the centred sum of squares."""
-    centres, norms = np.zeros(len(values)), np.zeros(len(values))
+    centres, norms = np.empty(len(values)), np.empty(len(values))
     for j in range(len(values)):
-        column, origin, total, x1, xx = values[j], _first_finite(values[j]), 0.0, 0.0, 0.0
-        for i in range(len(column)):
-            x = column[i] - origin
-            weight = (1.0 if weights is None else weights[i]) if abs(x) < np.inf else 0.0
-            x = x if abs(x) < np.inf else 0.0
-            total, x1, xx = total + weight, x1 + weight * x, xx + weight * x * x
-        if total > 0:
-            centres[j], norms[j] = origin + x1 / total, np.sqrt(max(xx - x1 * x1 / total, 0.0))
+        _, origin, offset, squares = _moments(values[j], weights)
+        centres[j], norms[j] = origin + offset, np.sqrt(max(squares, 0.0))
     return centres, norms
 
 
@@ -147,25 +203,3 @@ def centred_dots(
             total += (x if abs(x) < np.inf else 0.0) * other[i]
         dots[k] = total
     return dots
-
-
-def deal(values: np.ndarray, parts: list[np.ndarray]) -> list[np.ndarray]:
-    """A matrix for each set of rows. Taking them one by one would fetch all of `values` each time."""
-    ends = np.cumsum([len(part) for part in parts])
-    dealt = np.empty(len(values) * ends[-1], values.dtype)
-    _deal(values, np.concatenate(parts).astype(np.uint32), ends, dealt)
-    return [
-        each.reshape(len(values), len(part))
-        for each, part in zip(np.split(dealt, len(values) * ends[:-1]), parts, strict=True)
-    ]
-
-
-@kernel
-def _deal(values: np.ndarray, rows: np.ndarray, ends: np.ndarray, dealt: np.ndarray) -> None:
-    for j in range(len(values)):
-        column, start = values[j], 0
-        for end in ends:
-            part, into = rows[start:end], dealt[len(values) * start + j * (end - start) :]
-            for i in range(len(part)):
-                into[i] = column[part[i]]
-            start = end

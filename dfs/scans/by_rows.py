@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dfs.engine import Job
-from dfs.kernels.moments import deal
+from dfs.kernels.dealing import deal
 from dfs.scans.memory import batch_rows, row_blocks, slices_fit
 from dfs.scans.needs import Need, join_blocks, merge_tree
 from dfs.scans.requests import digest
