@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import psutil
 import pyarrow
 from dask.task_spec import Task, TaskRef
@@ -28,7 +29,7 @@ _SHARED_BYTES = 50_000
 
 class ShippedGraph(Graph):
     def __init__(self, jobs: Sequence[Job], stand_in: Callable[[Job], Job], slots: int) -> None:
-        self._sealed: dict[int, tuple[Any, bytes]] = {}
+        self._sealed: dict[int, tuple[Any, bytes | np.ndarray]] = {}
         self._admission = partial(_admit_worker, installed_versions())
         self._shared: dict[int, Key] = {}
         super().__init__(jobs, stand_in)
@@ -68,14 +69,16 @@ class ShippedGraph(Graph):
                 self.tasks[key] = Task(key, task.func, *task.args, _data_producer=True)
 
 
-def _seal(value: Any) -> bytes:
+def _seal(value: Any) -> bytes | np.ndarray:
     try:
-        return cloudpickle.dumps(value)
+        sealed = cloudpickle.dumps(value)
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
             f"A {type(value).__name__} cannot be sent to the workers: {error}. "
             "Make it picklable, or use --cluster threads."
         ) from error
+    # Dask names a graph by its content. It hashes an array directly, but bytes by way of their repr.
+    return sealed if len(sealed) < 1000 else np.frombuffer(sealed, np.uint8)
 
 
 def _admit_worker(versions: Versions) -> Callable[..., Any]:
