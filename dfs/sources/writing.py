@@ -18,6 +18,8 @@ from dfs.sources.partitions import folder_name
 from dfs.sources.readers import Chained
 from dfs.sources.storage import Storage, fingerprint, overlaps, redact
 
+_GLANCE_ROWS = 10_000
+
 
 @dataclass(frozen=True)
 class _Plan:
@@ -130,15 +132,27 @@ def _by_partition(batch: pa.Table, keys: Sequence[str]) -> Iterator[tuple[str, p
 
 
 def _write_file(name: str, tables: Iterable[pa.Table], plan: _Plan) -> int:
-    rows = 0
+    rows, tables = 0, iter(tables)
+    table = next(tables, None)
     with (
         plan.storage.fs.open(f"{plan.folder}/{name}", "wb") as file,
-        pq.ParquetWriter(file, plan.schema) as writer,
+        pq.ParquetWriter(file, plan.schema, use_dictionary=table is None or _repetitive(table)) as writer,
     ):
-        for table in tables:
+        while table is not None:
             writer.write_table(with_types(table, plan.schema))
             rows += len(table)
+            table = next(tables, None)
     return rows
+
+
+def _repetitive(table: pa.Table) -> list[str]:
+    """All but the floats that hardly repeat: their dictionaries would triple the time and enlarge the file."""
+    glance = table.slice(0, _GLANCE_ROWS)
+    return [
+        name
+        for name, column in zip(glance.column_names, glance.columns, strict=True)
+        if column.type not in (pa.float32(), pa.float64()) or len(column.unique()) < 0.99 * len(column)
+    ]
 
 
 def _write_empty(plan: _Plan, schema: pa.Schema) -> dict[str, int]:
