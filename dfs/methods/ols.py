@@ -11,10 +11,10 @@ from dfs.methods.correlations import NormalTheory
 from dfs.notes import Note
 from dfs.scans import compute, gather, scan
 from dfs.summaries.coefficient_tests import Regression
-from dfs.summaries.comoments import Products
 from dfs.summaries.design import Design, plan_design, require_narrow
 from dfs.summaries.evidence import column_evidence
 from dfs.summaries.least_squares import solve
+from dfs.summaries.products import Products
 from dfs.summaries.profile import infinity_notes, statuses
 from dfs.table.dataset import Dataset, View
 

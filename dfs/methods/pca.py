@@ -12,7 +12,8 @@ from dfs.notes import Note
 from dfs.scans import compute, gather, scan
 from dfs.scans.memory import require_memory
 from dfs.scans.requests import digest
-from dfs.summaries.comoments import CoMoments, Products, shared_targets
+from dfs.summaries.comoments import CoMoments, shared_targets
+from dfs.summaries.products import Products
 from dfs.summaries.profile import infinity_notes, statuses
 from dfs.summaries.projections import Projections, RowProducts, Spreads
 from dfs.table.dataset import Dataset, View

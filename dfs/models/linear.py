@@ -7,8 +7,9 @@ import numpy as np
 from dfs.kernels.binning import MOST_LEVELS
 from dfs.models.base import Data, Fitted, Model, Units
 from dfs.models.encoding import Encoder
-from dfs.summaries.comoments import multiply, one_hot, target_terms
+from dfs.summaries.comoments import one_hot, target_terms
 from dfs.summaries.least_squares import solve, standardised_effects
+from dfs.summaries.products import multiply
 
 _LEAST_CHANCE = 1e-3
 
@@ -25,7 +26,7 @@ class Linear(Model):
         matrix, classes = _finite(train.matrix()), train.sample.classes
         encode = Encoder(matrix, train.levels, train.weights, most_levels=MOST_LEVELS)
         terms, count = np.ascontiguousarray(encode(matrix).T), len(encode.owner)
-        targets = one_hot(train.target, 0, classes) if target_terms(classes) > 1 else train.target[None]
+        targets = one_hot(train.target, classes) if target_terms(classes) > 1 else train.target[None]
         products = multiply([terms, targets], train.weights)
         centred, means = products.centred(), products.origins + products.offsets
         coefficients = solve(centred, count).coefficients

@@ -10,9 +10,9 @@ from dfs.models import Metric, Model
 from dfs.notes import Note
 from dfs.refits.splits import Slices, Split
 from dfs.refits.trials import Gauge, Trial, Trials
-from dfs.summaries.comoments import Products, merge_products
 from dfs.summaries.design import Design
 from dfs.summaries.least_squares import Solution, solve
+from dfs.summaries.products import Products, merge_products
 from dfs.table.dataset import View
 
 QUADRATIC_METRICS = ("r2", "neg_mean_squared_error", "neg_brier_score")

@@ -11,9 +11,10 @@ from dfs.kernels.binning import Quantiles, find_bins
 from dfs.refits.sampling import Draw
 from dfs.scans import RowSummary
 from dfs.scans.by_rows import combine
-from dfs.summaries.comoments import CoMoments, Products
+from dfs.summaries.comoments import CoMoments
 from dfs.summaries.long_counts import TARGET, PairCounts
 from dfs.summaries.moments import ClassMoments, PairMoments
+from dfs.summaries.products import Products
 from dfs.summaries.profile import Infinities, Trend
 from dfs.table.rows import Roles, RowPlan, Rows
 from dfs.table.tiles import Tile
