@@ -6,7 +6,6 @@ from benchmarks.racing import Lap, agree, time_rank, timed
 from benchmarks.tables import TALL, Shape
 
 _PCA = "pca:components=10,standardize=false"
-_NAMES = [f"x{j}" for j in range(TALL.columns)]
 
 
 def spark() -> Iterator[Lap]:
@@ -33,7 +32,7 @@ def spark() -> Iterator[Lap]:
 
     def fit(estimator, shape: Shape):
         return estimator.fit(
-            VectorAssembler(inputCols=_NAMES, outputCol="features").transform(
+            VectorAssembler(inputCols=TALL.names, outputCol="features").transform(
                 session.read.parquet(shape.path())
             )
         )
@@ -55,7 +54,7 @@ def dask_ml() -> Iterator[Lap]:
     from dask_ml.decomposition import PCA
 
     def fit():
-        values = dd.read_parquet(TALL.path())[_NAMES].to_dask_array(lengths=True)
+        values = dd.read_parquet(TALL.path())[TALL.names].to_dask_array(lengths=True)
         return PCA(10, svd_solver="tsqr").fit(values)
 
     (theirs, fitted), (ours, found) = timed(fit, 1), time_rank(TALL.path(), _PCA)

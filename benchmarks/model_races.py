@@ -13,11 +13,10 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold
 
 import dfs
-from benchmarks.racing import Lap, agree, read_matrix, time_rank, timed
-from benchmarks.statistic_races import on_two_threads
+from benchmarks.boosting import LikeBoosted
+from benchmarks.racing import Lap, agree, on_two_threads, read_matrix, time_rank, timed
 from benchmarks.tables import MEDIUM, Shape, madelon
 from dfs.models import Data, Sample, resolve_metric, resolve_model
-from dfs.models.boosted_settings import defaults, objective
 
 _SCORED_ROWS = 40_000
 
@@ -100,31 +99,11 @@ def drop_column() -> Iterator[Lap]:
     )
 
     shape = Shape(20_000, 100, positives=0.1)
-    settings = defaults(15_000, 1_500, shape.columns, rough=False) | objective(2) | {"num_threads": 2}
-    del settings["num_iterations"], settings["early_stopping_round"]
-    for model, rounds in (("boosted", None), ("boosted:early_stopping_rounds=0,n_estimators=50", 50)):
-        ours, ranking = timed(lambda: dfs.rank(shape.path(), "y", "drop_column", model=model, folds=4), 1)
-        assert set(ranking.top(8)) <= {f"x{j}" for j in range(10)}
-        theirs = lofo_seconds(
-            shape.path(),
-            _Stopping(**settings) if rounds is None else LGBMClassifier(n_estimators=rounds, **settings),
-            "neg_log_loss",
-            4,
-            6,
-        )
-        job = f"`drop_column`, boosted, {'stopping early' if rounds is None else '50 rounds'}, 20k × 100"
-        yield Lap(job, "lofo-importance, same model", theirs, ours, 3, "peer scaled from 6 columns")
-
-
-class _Stopping(LGBMClassifier):
-    """The default `boosted` model as an estimator: it keeps a fifth of its rows for early stopping."""
-
-    def fit(self, X, y):
-        import lightgbm
-
-        self.set_params(n_estimators=500)
-        cut, stop = len(y) * 4 // 5, [lightgbm.early_stopping(8, verbose=False)]
-        return super().fit(X[:cut], y[:cut], eval_X=X[cut:], eval_y=y[cut:], callbacks=stop)
+    ours, ranking = timed(lambda: dfs.rank(shape.path(), "y", "drop_column", folds=4), 1)
+    assert set(ranking.top(8)) <= set(shape.names[:10])
+    theirs = lofo_seconds(shape.path(), LikeBoosted(), "neg_log_loss", 4, 6)
+    job = "`drop_column`, boosted, 20k × 100"
+    yield Lap(job, "lofo-importance, same model", theirs, ours, 3, "peer scaled from 6 columns")
 
 
 def select() -> Iterator[Lap]:

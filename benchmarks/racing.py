@@ -3,6 +3,7 @@
 import gc
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,10 +46,10 @@ def _figure(value: float) -> str:
     return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
 
 
-def timed(call: Callable[[], Any], repeats: int = _REPEATS) -> tuple[float, Any]:
+def timed(call: Callable[[], Any], repeats: int = _REPEATS, patience: float = _PATIENCE) -> tuple[float, Any]:
     """The best of a few runs, and the result. A slow call runs once, which includes its warming up."""
     times, result = [], None
-    while len(times) < repeats and sum(times) < _PATIENCE:
+    while len(times) < repeats and sum(times) < patience:
         result = None
         gc.collect()
         started = time.perf_counter()
@@ -74,6 +75,11 @@ def read_matrix(path: str, columns: int | None = None) -> tuple[np.ndarray, np.n
     return table.drop_columns("y").to_tensor(null_to_nan=True, row_major=False).to_numpy(), table[
         "y"
     ].to_numpy()
+
+
+def on_two_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(function, items))
 
 
 def agree(ours: Any, theirs: Any, tolerance: float) -> None:

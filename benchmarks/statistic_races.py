@@ -1,7 +1,6 @@
 """The statistical methods against their fastest peers, from Parquet files to the answer."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -12,13 +11,8 @@ from sklearn.feature_selection import f_regression, mutual_info_classif
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.racing import Lap, agree, read_matrix, time_rank, timed
+from benchmarks.racing import Lap, agree, on_two_threads, read_matrix, time_rank, timed
 from benchmarks.tables import MEDIUM, TALL, WIDE
-
-
-def on_two_threads(function, columns):
-    with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(function, columns))
 
 
 def scipy_spearman(values: np.ndarray, target: np.ndarray) -> list[float]:

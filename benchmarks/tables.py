@@ -29,6 +29,13 @@ class Shape:
     weighted: bool = False
     compression: str = "snappy"
 
+    @property
+    def names(self) -> list[str]:
+        return [f"x{j}" for j in range(self.columns)]
+
+    def is_text(self, j: int) -> bool:
+        return j % 10 < 10 * self.categorical
+
     def path(self) -> str:
         changed = [
             f"{name}={value}" for name, value in vars(self).items() if value != getattr(Shape, name, None)
@@ -60,7 +67,7 @@ class Shape:
         return pa.table(columns | weights | {"y": self._target(score)})
 
     def _column(self, j: int, values: np.ndarray) -> pa.Array:
-        if j % 10 < 10 * self.categorical:
+        if self.is_text(j):
             return pa.array([f"level {k}" for k in range(41)]).take((values * 5 + 20).clip(0, 40).astype(int))
         return pa.array(values, from_pandas=True)
 
