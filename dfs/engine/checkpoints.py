@@ -86,7 +86,8 @@ class Checkpoints:
         # Object stores publish a file only when it is whole. Elsewhere the checksum catches a torn one.
         draft = f"{path}.{uuid.uuid4().hex}.part" if self._local else path
         try:
-            self._make_folder()
+            if not self._entries:
+                self._files.makedirs(self._folder, exist_ok=True)
             with self._files.open(draft, "wb") as file:
                 for piece in pieces:
                     for start in range(0, len(piece), CHUNK_BYTES):
@@ -98,10 +99,6 @@ class Checkpoints:
                 self._files.rm_file(draft)
             raise self._unusable(error) from error
         self._entries.add(_file_name(name))
-
-    def _make_folder(self) -> None:
-        if not self._entries:
-            self._files.makedirs(self._folder, exist_ok=True)
 
     def _unusable(self, error: OSError) -> InputError:
         return InputError(
@@ -115,7 +112,8 @@ class Checkpoints:
 
 def join_chunks(size: int, chunks: Iterator[bytes]) -> bytearray:
     """Chunks as one buffer, without holding the content twice."""
-    content, start = bytearray(size), 0
+    content = bytearray(size)
+    start = 0
     for chunk in chunks:
         content[start : start + len(chunk)] = chunk
         start += len(chunk)

@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,13 +39,17 @@ def open_client(
         if not as_default:  # A user's own script may want Dask's warnings.
             stack.enter_context(_quiet_dask())
         target, security = _scheduler(cluster, workers, memory, stack)
-        # Results skip a local scheduler, which would be a second copy in this process. The timeout
-        # is then also how long a fetch keeps trying a worker that has just died.
+        # Results skip a local scheduler, which would be a second copy in this process.
         direct = cluster == "local"
-        timeout = _LOCAL_CONNECT_SECONDS if direct else _CONNECT_SECONDS if wait is None else max(wait, 1)
-        client = _client(target, security, timeout, as_default, direct)
+        client = _client(target, security, _timeout(wait, direct), as_default, direct)
         stack.callback(_close, client)
         yield client
+
+
+def _timeout(wait: float | None, direct: bool) -> float:
+    if direct:  # It is then also how long a fetch keeps trying a worker that has just died.
+        return _LOCAL_CONNECT_SECONDS
+    return _CONNECT_SECONDS if wait is None else max(wait, 1)
 
 
 def _scheduler(cluster: Any, workers: int | None, memory: int | None, stack: ExitStack) -> tuple[Any, Any]:
@@ -57,7 +61,8 @@ def _scheduler(cluster: Any, workers: int | None, memory: int | None, stack: Exi
             )
         return cluster, None
     if cluster in ("local", "threads"):
-        local = _started(stack, _local_cluster(cluster, workers, memory))
+        start = _process_cluster if cluster == "local" else _thread_cluster
+        local = stack.enter_context(closing(start(workers, memory)))
         stack.callback(_stop_workers, local)
         return local, None
     if is_address(str(cluster)):
@@ -73,18 +78,20 @@ def _scheduler(cluster: Any, workers: int | None, memory: int | None, stack: Exi
     return file.address or _described_cluster(file, security, workers, stack), security
 
 
-def _local_cluster(kind: str, workers: int | None, memory: int | None) -> LocalCluster:
-    if kind == "threads":
-        threads = workers or CPU_COUNT
-        limit = memory * threads if memory else "auto"
-        return LocalCluster(
-            processes=False,
-            protocol="tcp",
-            n_workers=1,
-            threads_per_worker=threads,
-            memory_limit=limit,
-            **_LOOPBACK,
-        )
+def _thread_cluster(threads: int | None, memory: int | None) -> LocalCluster:
+    """For a submitted script, which needs a client even on threads."""
+    threads = threads or CPU_COUNT
+    return LocalCluster(
+        processes=False,
+        protocol="tcp",
+        n_workers=1,
+        threads_per_worker=threads,
+        memory_limit=memory * threads if memory else "auto",
+        **_LOOPBACK,
+    )
+
+
+def _process_cluster(workers: int | None, memory: int | None) -> LocalCluster:
     if memory and memory < SMALLEST_WORKER:
         raise InputError("--memory is too small for a worker process and its libraries. Give 500MB or more.")
     workers = workers or max(1, min(CPU_COUNT, machine_memory() // (memory or 2 * SMALLEST_WORKER)))
@@ -100,7 +107,7 @@ def _described_cluster(file: ClusterFile, security: Any, workers: int | None, st
     if security:
         arguments["security"] = security
     try:
-        cluster = _started(stack, cluster_class(**arguments))
+        cluster = stack.enter_context(closing(cluster_class(**arguments)))
         if workers or file.scale:
             cluster.scale(workers or file.scale)
         elif file.adapt is not None:
@@ -146,11 +153,6 @@ def _usable(client: Client) -> Client:
     if client.status != "running" or client.asynchronous:
         raise InputError("The Dask client is closed or asynchronous. Pass an open, ordinary Client.")
     return client
-
-
-def _started(stack: ExitStack, cluster: Any) -> Any:
-    stack.callback(cluster.close)
-    return cluster
 
 
 def _stop_workers(cluster: LocalCluster) -> None:

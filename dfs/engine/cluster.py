@@ -29,7 +29,9 @@ class Cluster(Engine):
     held_memory = None
 
     def __init__(self, client: Client, kind: str, wait: float, progress: Progress) -> None:
-        self.client, self.kind, self.progress = client, kind, progress
+        self.client = client
+        self.kind = kind
+        self.progress = progress
         self.slots = 1
         self._wait = wait
         self._courier = Courier(client)
@@ -39,24 +41,11 @@ class Cluster(Engine):
     def start(self, workers: int | None, memory: int | None) -> None:
         """Wait for workers, check what they have installed, and size tasks for the smallest of them."""
         watch = Watch(self.client, self._wait, self.log)
-        try:
-            found = watch.result(self.client.run_on_scheduler, installed_versions)
-        except (ImportError, AttributeError) as error:
-            raise lacks_package("The scheduler", error) from error
-        require_versions("The scheduler", found, installed_versions())
+        self._check_scheduler(watch)
         census = self._await_workers(watch, workers or 1)
-        for address, found in watch.result(self.client.run, installed_versions, on_error="return").items():
-            if isinstance(found, dict):
-                require_versions(f"The worker at {address}", found, installed_versions())
-            elif not isinstance(found, OSError):  # That would be a worker on its way out.
-                raise lacks_package(f"The worker at {address}", found)
+        self._check_workers(watch)
         self._count_workers(census)
-        unstated = memory or machine_memory() // self.workers
-        limits = [min(limit or unstated, memory or limit or unstated) for limit in census.memory_limits]
-        self.worker_memory = min(limits)
-        self.task_memory = min(
-            working_memory(limit) // threads for limit, threads in zip(limits, census.threads, strict=True)
-        )
+        self._size_tasks(census, memory)
 
     def hold(self, jobs: Sequence[Job], label: str) -> list[Held]:
         # A named result is swapped for its saved copy, which outlives any worker and needs no scan.
@@ -165,6 +154,20 @@ class Cluster(Engine):
                     with suppress(Exception):
                         future.release()
 
+    def _check_scheduler(self, watch: Watch) -> None:
+        try:
+            found = watch.result(self.client.run_on_scheduler, installed_versions)
+        except (ImportError, AttributeError) as error:
+            raise lacks_package("The scheduler", error) from error
+        require_versions("The scheduler", found, installed_versions())
+
+    def _check_workers(self, watch: Watch) -> None:
+        for address, found in watch.result(self.client.run, installed_versions, on_error="return").items():
+            if isinstance(found, dict):
+                require_versions(f"The worker at {address}", found, installed_versions())
+            elif not isinstance(found, OSError):  # That would be a worker on its way out.
+                raise lacks_package(f"The worker at {address}", found)
+
     def _await_workers(self, watch: Watch, wanted: int) -> Census:
         deadline = time.monotonic() + self._wait
         census: Census = watch.result(self.client.run_on_scheduler, take_census, ())
@@ -182,6 +185,15 @@ class Cluster(Engine):
     def _count_workers(self, census: Census) -> None:
         if census.threads:
             self.workers, self.slots = len(census.threads), sum(census.threads)
+
+    def _size_tasks(self, census: Census, memory: int | None) -> None:
+        """A worker has the lower of its own limit and `memory`, or without either a share of this machine."""
+        share = machine_memory() // self.workers
+        limits = [min(filter(None, (limit, memory)), default=share) for limit in census.memory_limits]
+        self.worker_memory = min(limits)
+        self.task_memory = min(
+            working_memory(limit) // threads for limit, threads in zip(limits, census.threads, strict=True)
+        )
 
 
 def _held(future: Future) -> Held:

@@ -51,11 +51,7 @@ def is_address(text: str) -> bool:
 
 def read_cluster_file(path: Path) -> ClusterFile:
     try:
-        text = path.read_text(encoding="utf-8")
-        is_json = text.lstrip().startswith("{")
-        content: dict[str, Any] = (
-            {"address": str(json.loads(text)["address"])} if is_json else tomllib.loads(text)
-        )
+        content = _parse(path.read_text(encoding="utf-8"))
     except (OSError, ValueError, KeyError) as error:
         raise InputError(
             f"--cluster {path} is neither a Dask scheduler file nor a TOML cluster file ({error})."
@@ -64,6 +60,12 @@ def read_cluster_file(path: Path) -> ClusterFile:
     if "tls" in content:
         content["tls"] = _tls_files(path, content["tls"])
     return ClusterFile(path, class_name=content.pop("class", None), **content)
+
+
+def _parse(text: str) -> dict[str, Any]:
+    if text.lstrip().startswith("{"):  # A scheduler file, which is JSON.
+        return {"address": str(json.loads(text)["address"])}
+    return tomllib.loads(text)
 
 
 def _check_keys(path: Path, content: dict[str, Any]) -> None:

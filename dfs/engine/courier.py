@@ -43,9 +43,9 @@ class Courier:
         _, request = event
         self._senders.submit(self._send, request["entry"], request["address"], request["inbox"])
 
-    def _send(self, entry: int, address: str, inbox: str) -> None:
+    def _send(self, entry: int, address: str, inbox_name: str) -> None:
         def send(message: bytes | Exception) -> None:
-            self._client.run(_deliver, inbox, message, workers=[address])
+            self._client.run(_deliver, inbox_name, message, workers=[address])
 
         store, name = self._entries[entry]
         try:
@@ -59,8 +59,9 @@ class Courier:
 
 
 def restore(topic: str, entry: int, size: int) -> Any:
-    worker, address = get_worker(), uuid.uuid4().hex
-    inbox = _inboxes[address] = queue.SimpleQueue()
+    worker = get_worker()
+    inbox_name = uuid.uuid4().hex
+    inbox = _inboxes[inbox_name] = queue.SimpleQueue()
 
     def receive() -> bytes:
         try:
@@ -72,11 +73,11 @@ def restore(topic: str, entry: int, size: int) -> Any:
         return message
 
     try:
-        worker.log_event(topic, {"entry": entry, "address": worker.address, "inbox": address})
+        worker.log_event(topic, {"entry": entry, "address": worker.address, "inbox": inbox_name})
         return decode(join_chunks(size, iter(receive, b"")))
     finally:
-        del _inboxes[address]
+        del _inboxes[inbox_name]
 
 
-def _deliver(inbox: str, message: bytes | Exception) -> None:
-    _inboxes[inbox].put(message)
+def _deliver(inbox_name: str, message: bytes | Exception) -> None:
+    _inboxes[inbox_name].put(message)

@@ -22,7 +22,9 @@ _NEWS_SECONDS = 5
 
 class Harvest:
     def __init__(self, client: Client, watch: Watch, step: Step) -> None:
-        self._client, self._watch, self._step = client, watch, step
+        self._client = client
+        self._watch = watch
+        self._step = step
         self._retries = 0
         self._done_at_last_retry = -1
 

@@ -29,9 +29,8 @@ class Census:
 
 def take_census(groups: Sequence[str], dask_scheduler: Any) -> Census:
     workers = list(dask_scheduler.workers.values())
-    counts = [
-        dask_scheduler.task_groups[name].states for name in groups if name in dask_scheduler.task_groups
-    ]
+    known = dask_scheduler.task_groups
+    counts = [known[name].states for name in groups if name in known]
     sound = counts and not any(each["erred"] for each in counts)
     return Census(
         threads=[worker.nthreads for worker in workers],
@@ -53,8 +52,11 @@ class Watch:
         groups: Sequence[str] = (),
         on_census: Callable[[Census], None] = lambda census: None,
     ) -> None:
-        self._client, self._wait, self._log = client, wait, log
-        self._groups, self._on_census = groups, on_census
+        self._client = client
+        self._wait = wait
+        self._log = log
+        self._groups = groups
+        self._on_census = on_census
         self._asked_at = time.monotonic()
         self._answer: futures.Future | None = None
         self._pending: int | None = None
@@ -84,13 +86,19 @@ class Watch:
         elif self._answer.done():
             answer, self._answer = self._answer, None
             if not answer.cancelled() and answer.exception() is None:
-                self._judge(answer.result())
+                census = answer.result()
+                self._on_census(census)
+                self._require_progress(census)
+                self._require_workers(census)
         elif waited > max(self._wait, _LEAST_SILENCE_SECONDS):
             raise ClusterError(f"The scheduler has not answered for {waited:.0f} s. Check it, and run again.")
 
     def require_scheduler(self) -> None:
         if self._client.status != "running":
-            raise scheduler_lost()
+            raise ClusterError(
+                "The connection to the scheduler was lost. Run the same command when it is back: "
+                "with --out, finished work is not repeated."
+            )
 
     def _start(self, method: Callable[..., Coroutine], *arguments: Any, **options: Any) -> futures.Future:
         async def call() -> Any:
@@ -100,8 +108,7 @@ class Watch:
         self.require_scheduler()
         return asyncio.run_coroutine_threadsafe(call(), self._client.loop.asyncio_loop)
 
-    def _judge(self, census: Census) -> None:
-        self._on_census(census)
+    def _require_progress(self, census: Census) -> None:
         now = time.monotonic()
         if census.executing or not census.paused or census.pending != self._pending:
             self._moved_at = now
@@ -111,6 +118,9 @@ class Watch:
                 f"The cluster has stalled: {census.paused} of {len(census.threads)} workers are paused for "
                 "lack of memory and nothing is running. Give them more, or plan for less with --memory."
             )
+
+    def _require_workers(self, census: Census) -> None:
+        now = time.monotonic()
         if census.threads:
             self._empty_since = None
         elif self._empty_since is None:
@@ -121,10 +131,3 @@ class Watch:
                 f"The cluster has had no workers for {self._wait:g} s. Start some, or raise --wait. "
                 "If they start and then die, their logs say why; a common cause is too little --memory."
             )
-
-
-def scheduler_lost() -> ClusterError:
-    return ClusterError(
-        "The connection to the scheduler was lost. Run the same command when it is back: "
-        "with --out, finished work is not repeated."
-    )
