@@ -51,7 +51,7 @@ def is_address(text: str) -> bool:
 
 def read_cluster_file(path: Path) -> ClusterFile:
     try:
-        content = _parse(path.read_text(encoding="utf-8"))
+        content = _parse(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, KeyError) as error:
         raise InputError(
             f"--cluster {path} is neither a Dask scheduler file nor a TOML cluster file ({error})."

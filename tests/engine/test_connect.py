@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from dfs.engine import Job, connect
+from dfs.engine.cluster_file import read_cluster_file
 from dfs.errors import ClusterError, InputError
 from tests.engine import work
 from tests.engine.processes import environment, family, free_port, is_alive, listening_hosts
@@ -141,6 +142,13 @@ def test_bad_cluster_files(tmp_path, content, message):
     with pytest.raises(InputError, match=message) as caught, connect(file):
         pass
     assert str(file) in str(caught.value)
+
+
+@pytest.mark.parametrize("content", ['address = "tcp://127.0.0.1:1"', '{"address": "tcp://127.0.0.1:1"}'])
+def test_a_cluster_file_as_windows_saves_it(tmp_path, content):
+    file = tmp_path / "cluster"
+    file.write_text(f"{content}\n", encoding="utf-8-sig", newline="\r\n")
+    assert read_cluster_file(file).address == "tcp://127.0.0.1:1"
 
 
 def test_an_unreachable_scheduler():
