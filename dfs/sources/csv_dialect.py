@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -15,7 +16,9 @@ from dfs.errors import InputError
 from dfs.sources.unifying import check_unique
 
 _SEPARATORS = ("\t", ";", "|", ",")
-_LINES = 200
+_BOM = "\ufeff"
+_SEPARATOR_LINES = 200
+_SAMPLE_LINES = 2000
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _REMEDY = "Save it with one header row, decimal points, and no marks between thousands."
 
@@ -36,42 +39,44 @@ class Dialect:
 
 def find_dialect(head: str, is_whole: bool, origin: str) -> Dialect:
     """`head` is the start of the file, or all of it if `is_whole`."""
-    lines = io.StringIO(head.removeprefix("\ufeff"), newline="").readlines()
-    lines = (lines if is_whole else lines[:-1])[: 10 * _LINES]
-    tables = {separator: _rows(lines[:_LINES], separator) for separator in _SEPARATORS}
-    if not tables[","]:
-        raise InputError(f"{origin} is empty. Remove it, or give it a header row.")
-    separator = max(_SEPARATORS, key=lambda each: _regularity(tables[each]))
-    if not _regularity(tables[separator]):
-        separator = ","
-    rows = _rows(lines, separator)
-    start = _header_index([cells for _, cells in rows])
-    line, header = rows[start]
+    lines = io.StringIO(head.removeprefix(_BOM), newline="").readlines()
+    lines = (lines if is_whole else lines[:-1])[:_SAMPLE_LINES]
+    separator = _separator(lines[:_SEPARATOR_LINES], origin)
+    by_last_line = _rows(lines, separator)
+    rows = list(by_last_line.values())
+    start = _header_index(rows)
+    header = rows[start]
     _check_header(header, origin)
     names = [cell or f"column_{place}" for place, cell in enumerate(header, 1)]
     check_unique(names, origin)
+    up_to_data = _BOM * head.startswith(_BOM) + "".join(lines[: list(by_last_line)[start]])
+    data = pa.array([cell for cells in rows[start + 1 :] for cell in cells], pa.string())
     return Dialect(
-        separator,
-        tuple(names),
-        tuple(name for name, cell in zip(names, header, strict=True) if not cell),
-        len("".join(lines[:line]).encode()) + 3 * head.startswith("\ufeff"),
-        tuple(" ".join(filter(None, cells)) for _, cells in rows[:start]),
-        _shown_mark(
-            _marked([pa.array([cell for _, cells in rows[start + 1 :] for cell in cells], pa.string())])
-        ),
+        separator=separator,
+        names=tuple(names),
+        unnamed=tuple(name for name, cell in zip(names, header, strict=True) if not cell),
+        header_end=len(up_to_data.encode()),
+        preamble=tuple(" ".join(filter(None, cells)) for cells in rows[:start]),
+        decimal=_shown_mark(_numbers_by_mark([data])),
     )
 
 
-def _rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
-    """The rows that hold something, each with the number of the line on which it ends."""
+def _separator(lines: list[str], origin: str) -> str:
+    if not _rows(lines, ","):
+        raise InputError(f"{origin} is empty. Remove it, or give it a header row.")
+    regularity = {each: _regularity(list(_rows(lines, each).values())) for each in _SEPARATORS}
+    best = max(regularity, key=regularity.__getitem__)
+    return best if regularity[best] else ","
+
+
+def _rows(lines: list[str], separator: str) -> dict[int, list[str]]:
+    """The rows that hold something, by the number of the line on which each ends."""
     reader = csv.reader(lines, delimiter=separator)
-    rows = []
-    try:
+    rows = {}
+    with suppress(csv.Error):  # A cell too long for this parser; the rows before it are sample enough.
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
-                rows.append((reader.line_num, stripped))
-    except csv.Error:  # A cell too long for this parser; the rows before it are sample enough.
-        pass
+                rows[reader.line_num] = stripped
     return rows
 
 
@@ -80,10 +85,10 @@ def _usual_width(rows: list[list[str]]) -> int:
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def _regularity(rows: list[tuple[int, list[str]]]) -> int:
+def _regularity(rows: list[list[str]]) -> int:
     """How many rows a separator cuts into the same number of cells."""
-    width = _usual_width([cells for _, cells in rows])
-    return sum(len(cells) == width for _, cells in rows) if width > 1 else 0
+    width = _usual_width(rows)
+    return sum(len(cells) == width for cells in rows) if width > 1 else 0
 
 
 def _header_index(rows: list[list[str]]) -> int:
@@ -120,22 +125,22 @@ def _check_header(header: list[str], origin: str) -> None:
 
 def number_pattern(decimal: str) -> str:
     """A number with this decimal mark, and perhaps another mark between thousands."""
-    point, thousands = (
-        (r"\.", "[, '\u2019\u00a0\u202f]") if decimal == "." else (",", "[. '\u2019\u00a0\u202f]")
-    )
+    point = re.escape(decimal)
+    other_mark = "," if decimal == "." else "."
+    thousands = f"[{other_mark} '\u2019\u00a0\u202f]"
+    sign = "[-+\u2212]"
     whole = rf"([1-9]\d{{0,2}}({thousands}\d{{3}})+|\d+)"
-    return rf"^[-+\u2212]?({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?$".replace(r"\u2212", "\u2212")
+    return rf"^{sign}?({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?$"
 
 
 def decimal_mark(columns: Iterable[pa.ChunkedArray], separator: str, origin: str) -> str | None:
     """The mark that these cells show, or None if it makes no difference to them."""
-    numbers = _marked(columns)
+    numbers = _numbers_by_mark(columns)
     if mark := _shown_mark(numbers):
         return mark
     # Between semicolons, a point is as likely to mark thousands as a comma is elsewhere.
-    doubtful = numbers["."].filter(
-        pc.match_substring_regex(numbers["."], "[.,]" if separator == ";" else ",")
-    )
+    doubtful_marks = "[.,]" if separator == ";" else ","
+    doubtful = numbers["."].filter(pc.match_substring_regex(numbers["."], doubtful_marks))
     if len(doubtful):
         raise InputError(
             f"In {origin}, {doubtful[0].as_py()!r} could be a fraction or a number of thousands. {_REMEDY}"
@@ -143,16 +148,19 @@ def decimal_mark(columns: Iterable[pa.ChunkedArray], separator: str, origin: str
     return None
 
 
-def _marked(columns: Iterable[pa.ChunkedArray]) -> dict[str, pa.Array]:
+def _numbers_by_mark(columns: Iterable[pa.ChunkedArray]) -> dict[str, pa.Array]:
     """For each decimal mark, the distinct cells with a point or a comma that it makes numbers."""
-    distinct = [
-        pc.unique(each.filter(pc.or_(*(pc.match_substring(each, m) for m in ".,")))) for each in columns
-    ]
+    distinct = [pc.unique(column.filter(_has_mark(column))) for column in columns]
     cells = pc.unique(pc.utf8_trim_whitespace(pa.chunked_array(distinct, pa.string())))
     return {mark: cells.filter(pc.match_substring_regex(cells, number_pattern(mark))) for mark in ".,"}
 
 
+def _has_mark(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ","))
+
+
 def _shown_mark(numbers: dict[str, pa.Array]) -> str | None:
+    """The mark that makes more cells numbers, unless the other would do for all of them too."""
     either = pc.is_in(numbers["."], numbers[","]).true_count
     mark = max(".,", key=lambda each: len(numbers[each]))
     return mark if len(numbers[mark]) > either else None

@@ -15,10 +15,12 @@ _LONGEST_CELL = 32 << 20
 def check_quotes(stream: Any, separator: str, line: int, origin: str) -> None:
     """Raise unless each cell of several lines ends with its closing quote. The stream starts at `line`."""
     sound = _sound_cells(separator)
-    text, is_last = b"", False
+    text = b""
+    is_last = False
     while not is_last:
         more = stream.read(max(_STEP, len(text)))
-        text, is_last = text + more, not more
+        text += more
+        is_last = not more
         stop = len(text) if is_last else max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
         checked = _sound_length(text[:stop], sound)
         line += text.count(b"\n", 0, checked)

@@ -13,7 +13,8 @@ from dfs.errors import InputError, listing
 from dfs.notes import Note
 from dfs.sources.assembly import Part, assemble
 from dfs.sources.base import Source
-from dfs.sources.csv import csv_parts, is_csv
+from dfs.sources.csv import csv_parts
+from dfs.sources.csv_file import is_csv
 from dfs.sources.delta import open_delta
 from dfs.sources.iceberg import is_metadata, open_iceberg
 from dfs.sources.listing import Listing, list_files, name_of

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dfs.errors import InputError
-from dfs.sources.csv import is_csv
+from dfs.sources.csv_file import is_csv
 from dfs.sources.logs import tables_above
 from dfs.sources.storage import Storage, as_text, locate
 

@@ -1,7 +1,7 @@
 """Hive partitions: columns whose values are in folder names such as `year=2024`."""
 
 import datetime
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -27,6 +27,11 @@ def partition_values(
         for index, (path, folder) in enumerate(zip(paths, folders, strict=True) if partial else ())
     }
     return {key: values[key] for key in keys if key not in partial}, own
+
+
+def constants_of(keys: Mapping[str, pa.Array], file: int) -> dict[str, pa.Scalar]:
+    """Each key's value in one file."""
+    return {key: values[file] for key, values in keys.items()}
 
 
 def _pairs(folder: str) -> dict[str, str | None]:

@@ -8,7 +8,7 @@ import pytest
 
 import dfs
 from dfs.errors import InputError
-from dfs.sources import csv, open_source
+from dfs.sources import csv, csv_file, open_source
 from tests.sources.helpers import read, scores, signal_table, values, write
 
 CLEAN = "n,price,city\n1,1234.5,Oslo\n2,,Köln\n3,-0.25,\n"
@@ -96,7 +96,7 @@ def test_what_cannot_be_read_is_explained(tmp_path, engine, text, message):
 
 @pytest.mark.parametrize("odd", ["oops", "12%", "$5"])
 def test_numbers_never_turn_into_text_silently(tmp_path, any_engine, monkeypatch, odd):
-    monkeypatch.setattr(csv, "BLOCK", 200)
+    monkeypatch.setattr(csv_file, "BLOCK", 200)
     cells = [*(f"{n}.50" for n in range(100)), odd]
     source = open_source(saved(tmp_path, "x,y\n" + "".join(f"{cell},1\n" for cell in cells)), any_engine)
     assert values(source, any_engine)["x"] == cells
@@ -118,9 +118,9 @@ def test_a_column_of_decorated_numbers_or_doubtful_dates_is_doubted(tmp_path, en
 
 
 def test_a_large_file_is_shared_out_and_parsed_once(tmp_path, engine, monkeypatch):
-    monkeypatch.setattr(csv, "BLOCK", 100)
-    spans, original = [], csv._blocks
-    monkeypatch.setattr(csv, "_blocks", lambda *given: spans.append(given[-1]) or original(*given))
+    monkeypatch.setattr(csv_file, "BLOCK", 100)
+    spans, original = [], csv.read_blocks
+    monkeypatch.setattr(csv, "read_blocks", lambda *given: spans.append(given[-1]) or original(*given))
     path = saved(tmp_path, "x,late\n" + "".join(f"{n},\n" for n in range(200)) + "0.5,a\n")
     source = open_source(path, engine)
     path.unlink()
@@ -129,7 +129,7 @@ def test_a_large_file_is_shared_out_and_parsed_once(tmp_path, engine, monkeypatc
 
 
 def test_line_ends_inside_quotes_survive_the_sharing(tmp_path, engine, monkeypatch):
-    monkeypatch.setattr(csv, "BLOCK", 50)
+    monkeypatch.setattr(csv_file, "BLOCK", 50)
     remark = "\n".join(["1,2"] * 30)
     assert read(saved(tmp_path, "x,remark\n" + f'1,"{remark}"\n' * 5), engine)["remark"] == [remark] * 5
 
@@ -161,11 +161,11 @@ def test_a_spreadsheet_export_ranks_like_parquet(tmp_path):
     assert scores(path) == pytest.approx(scores(write(tmp_path / "a.parquet", frame)))
 
 
-@pytest.mark.parametrize("block", [100, csv.BLOCK])
+@pytest.mark.parametrize("block", [100, csv_file.BLOCK])
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
 @pytest.mark.parametrize("later", ["ok", '12" pipe', '"quoted"'])
 def test_a_stray_quote_is_refused_with_its_line(tmp_path, engine, monkeypatch, block, name, later):
-    monkeypatch.setattr(csv, "BLOCK", block)
+    monkeypatch.setattr(csv_file, "BLOCK", block)
     text = ("x,c\n" + "1,ok\n" * 29 + '2,"big\n' + "3,ok\n" * 5 + f"4,{later}\n5,ok\n").encode()
     with pytest.raises(InputError, match=r"Line 31 of .*a\.csv"):
         open_source(saved(tmp_path, gzip.compress(text) if "gz" in name else text, name), engine)
@@ -214,4 +214,4 @@ def test_days_with_the_name_of_their_month(tmp_path, engine):
 
 
 def test_the_query_of_a_url_does_not_hide_the_format():
-    assert csv.is_csv("https://example.org/a.csv.gz?sig=X")
+    assert csv_file.is_csv("https://example.org/a.csv.gz?sig=X")
