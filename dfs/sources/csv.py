@@ -22,9 +22,9 @@ from dfs.sources.parquet import Keys
 from dfs.sources.partitions import constants_of
 from dfs.sources.staging import Store, produce
 from dfs.sources.storage import Storage
-from dfs.sources.types import common_type
+from dfs.sources.types import common_type, decoded, is_text
 
-_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def csv_parts(
@@ -88,15 +88,17 @@ def _parse(
         table = _without_blank_rows(pa.table(columns, names=names))
         parts.append(replace(store.keep(text.origin, table, index), constants=constants))
     if span is None or span[1] == text.file.size:
-        _refuse_totals(cells, text.origin)
+        _refuse_totals(table, text.origin)
     return parts
 
 
-def _refuse_totals(cells: pa.Table, origin: str) -> None:
+def _refuse_totals(table: pa.Table, origin: str) -> None:
     """A spreadsheet's last row may sum the others, and would be an extreme value in every column."""
-    for column in cells.columns if len(cells) > 1 else ():
-        label = column[-1].as_py()
-        if label and _TOTAL.fullmatch(label) and pc.index(column, label).as_py() == len(column) - 1:
+    if len(table) < 2:
+        return
+    for column in table.columns:
+        label = column[-1].as_py() if is_text(column.type) else None
+        if label and _TOTAL.fullmatch(label) and pc.index(decoded(column), label).as_py() == len(table) - 1:
             raise InputError(
                 f"The last row of {origin} is labelled {label!r}. Remove it, or if it is data, move it up."
             )

@@ -80,6 +80,7 @@ def test_cells_take_their_types(tmp_path, engine):
     [
         ("", "is empty"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "last row.*'Total'"),
+        ("a,b\nx,1\ny,2\n Total ,3\n,\n , \n", "last row.*'Total'"),
         ("1.5,2,0.1\n3,4,5\n", "no header"),
         ("x,x\n1,2\n", "Duplicate.*'x'"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "Expected 2 columns, got 3: 5,6,7"),
@@ -92,6 +93,10 @@ def test_what_cannot_be_read_is_explained(tmp_path, engine, text, message):
     with pytest.raises(InputError, match=message) as caught:
         open_source(saved(tmp_path, text), engine)
     assert "a.csv" in str(caught.value)
+
+
+def test_a_label_that_other_rows_have_is_no_total(tmp_path, engine):
+    assert read(saved(tmp_path, "a,b\nsum,1\nmean,2\nsum,3\n"), engine)["b"] == [1, 2, 3]
 
 
 @pytest.mark.parametrize("odd", ["oops", "12%", "$5"])
