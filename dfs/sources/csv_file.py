@@ -15,7 +15,8 @@ from dfs.sources.csv_cells import MISSING
 from dfs.sources.csv_dialect import Dialect, find_dialect
 from dfs.sources.csv_quotes import check_quotes
 from dfs.sources.listing import File
-from dfs.sources.storage import Storage, redact
+from dfs.sources.redaction import redact
+from dfs.sources.storage import Storage
 
 BLOCK = 32 << 20
 """Bytes of text parsed at a time."""

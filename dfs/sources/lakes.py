@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -18,10 +19,11 @@ from dfs.sources.csv_file import is_csv
 from dfs.sources.delta import open_delta
 from dfs.sources.iceberg import is_metadata, open_iceberg
 from dfs.sources.listing import Listing, list_files, name_of
-from dfs.sources.logs import only_committed, refuse_part_of_table, tables_above, tables_among
+from dfs.sources.logs import only_committed, refuse_part_of_table, tables_among
 from dfs.sources.parquet import parquet_parts, parts_by_file
-from dfs.sources.partitions import partition_values, prune
-from dfs.sources.storage import as_text, fingerprint, locate, redact
+from dfs.sources.partitions import of_files, partition_values, prune
+from dfs.sources.redaction import redact
+from dfs.sources.storage import as_text, fingerprint, locate
 from dfs.sources.where import refuse_doubted
 
 # Markers, checksums and logs need no mention, but any other file might hold rows.
@@ -35,88 +37,87 @@ def open_paths(
     engine: Engine,
     where: Sequence[str],
     options: Mapping[str, Any] | None,
-    texts: Collection[str],
+    text_columns: Collection[str],
 ) -> Source:
     name = name_of(locations)
     found = list_files(locations, options)
     paths = [locate(each, options)[1] for each in locations]
-    tables = tables_among(found)
-    if len(paths) == 1 and is_metadata(paths[0]):
-        source = open_iceberg(name, found.storage, paths, engine, where)
-    elif len(paths) == 1 and tables.get(paths[0]) == "Delta":
-        source = open_delta(name, found, engine, where)
-    elif len(paths) == 1 and tables.get(paths[0]) == "Iceberg":
-        metadata = [path for path in found.paths() if posixpath.dirname(path) == f"{paths[0]}/metadata"]
-        source = open_iceberg(name, found.storage, metadata, engine, where)
-    else:
+    source = _open_table(name, found, paths[0], engine, where) if len(paths) == 1 else None
+    if source is None:
         # Whoever names each file knows which files they want.
         if set(paths) != {file.path for file in found.files}:
-            folder = posixpath.dirname(found.files[0].path) if found.files else found.root
-            refuse_part_of_table(name, found, tables or tables_above(found.storage, folder, found.root))
-        source = _open_files(name, only_committed(found), engine, where, texts)
+            refuse_part_of_table(name, found)
+        source = _open_files(name, only_committed(found), engine, where, text_columns)
     links = {file.link for file in found.files if file.link}
     source.locations += (*(redact(as_text(each)) for each in locations), *sorted(links))
     return source
 
 
+def _open_table(name: str, found: Listing, path: str, engine: Engine, where: Sequence[str]) -> Source | None:
+    """The Delta or Iceberg table at this path, if it is one."""
+    if is_metadata(path):
+        return open_iceberg(name, found.storage, [path], engine, where)
+    match tables_among(found).get(path):
+        case "Delta":
+            return open_delta(name, found, engine, where)
+        case "Iceberg":
+            metadata = [each for each in found.paths() if posixpath.dirname(each) == f"{path}/metadata"]
+            return open_iceberg(name, found.storage, metadata, engine, where)
+    return None
+
+
 def _open_files(
-    name: str, found: Listing, engine: Engine, where: Sequence[str], texts: Collection[str]
+    name: str, found: Listing, engine: Engine, where: Sequence[str], text_columns: Collection[str]
 ) -> Source:
     file_format = _format_of(name, found)
-    keys, partial = partition_values([file.path for file in found.files], found.root)
+    keys, partial_keys = partition_values([file.path for file in found.files], found.root)
     kept, remaining = prune(keys, len(found.files), where)
-    # Where no partition passes, one file still has to give the schema.
-    files = [found.files[index] for index in kept or [0]]
-    keys = {key: values.take(kept or [0]) for key, values in keys.items()}
+    opened = kept or [0]  # Where no partition passes, one file still has to give the schema.
+    files = [found.files[index] for index in opened]
+    keys = of_files(keys, opened)
     notes: list[Note] = []
     doubts: dict[str, str] = {}
     if file_format == "csv":
-        parts, notes, doubts = csv_parts(found.storage, files, keys, engine, texts)
-    elif partial:
-        parts = [
-            part for each in parts_by_file(found.storage, files, keys, engine, remaining) for part in each
-        ]
+        parts, notes, doubts = csv_parts(found.storage, files, keys, engine, text_columns)
+        refuse_doubted(remaining, doubts)
+    elif partial_keys:  # Each file needs parts of its own, so small ones cannot be joined.
+        parts = list(chain.from_iterable(parts_by_file(found.storage, files, keys, engine, remaining)))
     else:
         parts = parquet_parts(found.storage, files, keys, engine, remaining)
-    refuse_doubted(remaining, doubts)
-    by_origin = {found.storage.url(path): values for path, values in partial.items()}
+    by_origin = {found.storage.url(path): values for path, values in partial_keys.items()}
     parts = [_with_columns(part, by_origin.get(part.origin, {})) for part in parts]
-    ignored = _ignored(found)
+    if ignored := _ignored(found):
+        notes.append(Note("ignored_files", f"Not read as data: {listing(ignored)}."))
+    stamps = [(file.path, file.size, file.stamp) for file in files]
+    size = sum(found.files[index].size for index in kept)
     source = assemble(name, parts, engine, remaining, keys)
-    source.pieces = source.pieces if kept else []
-    source.fingerprint = fingerprint(
-        [(file.path, file.size, file.stamp) for file in files], found.root, where, ignored
+    return replace(
+        source,
+        pieces=source.pieces if kept else [],
+        fingerprint=fingerprint(stamps, found.root, where, ignored),
+        details={"format": file_format, "files": len(kept), "bytes": size},
+        doubts=doubts,
+        notes=source.notes + notes,
     )
-    source.details = {
-        "format": file_format,
-        "files": len(kept),
-        "bytes": sum(found.files[i].size for i in kept),
-    }
-    source.doubts = doubts
-    source.notes += notes + (
-        [Note("ignored_files", f"Not read as data: {listing(ignored)}.")] if ignored else []
-    )
-    return source
 
 
 def _with_columns(part: Part, values: dict[str, pa.Scalar]) -> Part:
     """A key that only some paths have is an ordinary column, which the other files may store."""
     if not values:
         return part
-    shape = part.shape.without(values)
-    schema = pa.schema([*shape.schema, *((key, value.type) for key, value in values.items())])
+    stored = part.shape.without(values)
+    schema = pa.schema([*stored.schema, *((key, value.type) for key, value in values.items())])
+    shape = replace(stored, schema=schema)
     bounds = {name: each for name, each in part.bounds.items() if name not in values}
-    return replace(
-        part, shape=replace(shape, schema=schema), constants=part.constants | values, bounds=bounds
-    )
+    return replace(part, shape=shape, constants=part.constants | values, bounds=bounds)
 
 
 def _format_of(name: str, found: Listing) -> str:
     if not found.files:
         ignored = [posixpath.relpath(path, found.root) for path in found.hidden]
+        only = f", only {listing(ignored, 3)}" if ignored else ""
         raise InputError(
-            f"{name} holds no data files{f', only {listing(ignored, 3)}' if ignored else ''}. "
-            "Give a Parquet or CSV file, or a folder of them."
+            f"{name} holds no data files{only}. Give a Parquet or CSV file, or a folder of them."
         )
     examples = {is_csv(file.path): found.storage.url(file.path) for file in reversed(found.files)}
     if len(examples) > 1:

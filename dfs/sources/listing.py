@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from dfs.errors import InputError
-from dfs.sources.storage import Storage, fixed_prefix, locate, redact
+from dfs.sources.redaction import redact
+from dfs.sources.storage import Storage, fixed_prefix, locate
 
 # What writers, sync tools and people leave beside data.
 _LEFTOVERS = (
@@ -70,9 +71,8 @@ def _without_aliases(files: list[File]) -> list[File]:
     distinct: dict[str, File] = {}
     for file in sorted(files, key=lambda file: (-file.path.count("="), bool(file.link), file.path)):
         folder, name = posixpath.split(file.path)
-        distinct.setdefault(
-            os.path.realpath(file.path) if file.link else f"{real_folder(folder)}/{name}", file
-        )
+        real = os.path.realpath(file.path) if file.link else f"{real_folder(folder)}/{name}"
+        distinct.setdefault(real, file)
     return list(distinct.values())
 
 
@@ -83,7 +83,7 @@ def natural(path: str) -> tuple[list[Any], str]:
     return runs, path
 
 
-def is_marker(name: str) -> bool:
+def _is_marker(name: str) -> bool:
     """Hadoop's rule for what is not data, except that `_key=value` is a partition."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
@@ -91,7 +91,7 @@ def is_marker(name: str) -> bool:
 def _is_hidden(relative: str, pattern: str) -> bool:
     """A glob that spells out a hidden folder asks for it."""
     names, spelt_out = relative.split("/"), pattern.split("/")
-    if any(is_marker(name) and name not in spelt_out for name in names):
+    if any(_is_marker(name) and name not in spelt_out for name in names):
         return True
     last = names[-1].lower()
     is_leftover = last.endswith(_LEFTOVERS) or last.partition(".")[0] in ("readme", "license", "manifest")
@@ -107,8 +107,10 @@ def _expand(storage: Storage, path: str) -> tuple[str, list[File]]:
         raise InputError(f"{storage.url(path)} does not exist. Check the path.")
     found = []
     for match, info in storage.retry(storage.fs.glob, path, detail=True).items():
-        is_listed = info["type"] == "file" and not storage.is_local
-        found += [_remote_file(match, info)] if is_listed else _files_at(storage, match) or []
+        if info["type"] == "file" and not storage.is_local:
+            found.append(_remote_file(match, info))  # Without asking the store again.
+        else:
+            found += _files_at(storage, match) or []
     if not found:
         raise InputError(f"No file matches {storage.url(path)}. Check the pattern.")
     return fixed_prefix(path), found
@@ -120,9 +122,7 @@ def _files_at(storage: Storage, path: str) -> list[File] | None:
         if not os.path.lexists(path):
             return None
         return list(_walk(path, ())) if Path(path).is_dir() else [_local_file(path, Path(path).stat())]
-    try:
-        info = storage.retry(storage.fs.info, path)
-    except FileNotFoundError:
+    if (info := storage.info(path)) is None:
         return None
     if info["type"] == "file" and info["size"]:
         return [_remote_file(path, info)]
@@ -145,7 +145,7 @@ def _walk(folder: str, above: tuple[Path, ...]) -> Iterator[File]:
     with os.scandir(folder) as entries:
         for entry in entries:
             path = posixpath.join(folder, entry.name)
-            if is_marker(entry.name):
+            if _is_marker(entry.name):
                 yield File(path, 0)
             elif entry.is_dir():
                 yield from _walk(path, (*above, real))

@@ -5,7 +5,7 @@ import posixpath
 import re
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from dfs.errors import InputError
@@ -13,7 +13,13 @@ from dfs.sources.iceberg import is_metadata
 from dfs.sources.listing import Listing
 from dfs.sources.storage import Storage
 
-_STREAM_LOG = "/_spark_metadata/"
+_STREAM_LOG = "_spark_metadata"
+_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+
+
+class LoggedTable(NamedTuple):
+    folder: str
+    kind: str
 
 
 def tables_among(found: Listing) -> dict[str, str]:
@@ -23,48 +29,56 @@ def tables_among(found: Listing) -> dict[str, str]:
         folder = posixpath.dirname(path)
         if is_metadata(path) and folder.endswith("/metadata"):
             tables.setdefault(posixpath.dirname(folder), "Iceberg")
-        for marker, kind in (("/.hoodie/", "Hudi"), ("/_delta_log/", "Delta")):
-            if marker in f"{path}/":
-                tables[f"{path}/".partition(marker)[0]] = kind
+        for log, kind in _TABLE_LOGS.items():
+            if (owner := _owner_of(log, path)) is not None:
+                tables[owner] = kind
     return tables
 
 
-def tables_above(storage: Storage, folder: str, root: str = "") -> dict[str, str]:
+def _owner_of(log: str, path: str) -> str | None:
+    """The folder that holds a log of this name, if the path is that log or lies in it."""
+    owner, found, _ = f"{path}/".partition(f"/{log}/")
+    return owner if found else None
+
+
+def table_above(storage: Storage, folder: str, root: str = "") -> LoggedTable | None:
     """The table that a folder belongs to. Above `root`, the search goes on only through partitions."""
     while folder.strip("/"):
+        above, last = posixpath.split(folder)
         with suppress(OSError):  # Access often stops at the folder that was named.
-            for marker, kind in (("_delta_log", "Delta"), (".hoodie", "Hudi")):
-                if storage.fs.exists(f"{folder}/{marker}"):
-                    return {folder: kind}
-            above, last = posixpath.split(folder)
+            for log, kind in _TABLE_LOGS.items():
+                if storage.fs.exists(f"{folder}/{log}"):
+                    return LoggedTable(folder, kind)
             if last == "data" and any(map(is_metadata, storage.fs.ls(f"{above}/metadata", detail=False))):
-                return {above: "Iceberg"}
-        if len(folder) <= len(root) and "=" not in posixpath.basename(folder):
+                return LoggedTable(above, "Iceberg")
+        if len(folder) <= len(root) and "=" not in last:
             break
-        folder = posixpath.dirname(folder)
-    return {}
+        folder = above
+    return None
 
 
-def refuse_part_of_table(name: str, found: Listing, tables: dict[str, str]) -> None:
-    for folder, kind in tables.items():
+def refuse_part_of_table(name: str, found: Listing) -> None:
+    folder = posixpath.dirname(found.files[0].path) if found.files else found.root
+    among = (LoggedTable(*each) for each in tables_among(found).items())
+    table = next(among, None) or table_above(found.storage, folder, found.root)
+    if table is None:
+        return
+    remedy = "Give that folder alone, and choose rows with --where."
+    if table.kind == "Hudi":
         remedy = "Export its live rows to Parquet first."
-        if kind != "Hudi":
-            remedy = "Give that folder alone, and choose rows with --where."
-        raise InputError(
-            f"{name} takes files from the {kind} table {found.storage.url(folder)}, and they may hold "
-            f"deleted rows. {remedy}"
-        )
+    raise InputError(
+        f"{name} takes files from the {table.kind} table {found.storage.url(table.folder)}, and they may "
+        f"hold deleted rows. {remedy}"
+    )
 
 
 def only_committed(found: Listing) -> Listing:
     """Without the files that a Spark stream's failed tasks left beside those in its log."""
-    sinks = {f"{path}/".partition(_STREAM_LOG)[0] for path in found.hidden if _STREAM_LOG in f"{path}/"}
     orphans: set[str] = set()
-    for sink in sinks:
-        log = f"{sink}{_STREAM_LOG}"
-        with found.storage.explaining(
-            "read", log, "Restore the stream's log, or name its files with a glob."
-        ):
+    for sink in {_owner_of(_STREAM_LOG, path) for path in found.hidden} - {None}:
+        log = f"{sink}/{_STREAM_LOG}/"
+        remedy = "Restore the stream's log, or name its files with a glob."
+        with found.storage.explaining("read", log, remedy):
             names = _committed_names(found.storage, log)
         inside = [file.path for file in found.files if file.path.startswith(f"{sink}/")]
         orphans.update(path for path in inside if posixpath.basename(path) not in names)
@@ -78,6 +92,6 @@ def _committed_names(storage: Storage, log: str) -> set[str]:
     batches = {int(match[1]): path for path in paths if (match := re.search(r"/(\d+)(\.compact)?$", path))}
     start = max((number for number, path in batches.items() if path.endswith(".compact")), default=0)
     needed = [path for number, path in batches.items() if number >= start]
-    texts: Any = storage.map(lambda path: storage.retry(storage.fs.cat_file, path), needed)
+    texts = storage.map(storage.read, needed)
     entries = [json.loads(line) for text in texts for line in text.splitlines()[1:]]
     return {unquote(posixpath.basename(entry["path"])) for entry in entries}

@@ -16,15 +16,17 @@ import pyarrow.parquet as pq
 
 from dfs.errors import InputError
 from dfs.sources.csv_file import is_csv
-from dfs.sources.logs import tables_above
+from dfs.sources.logs import table_above
 from dfs.sources.storage import Storage, as_text, locate
 
 _SCRATCH = "_temporary-dfs-"
 # No Parquet reader accepts this file, so none can take a folder that has it for a whole table.
 _UNFINISHED = "UNFINISHED.parquet"
-_RECEIPT, _SUCCESS = "_dfs.json", "_SUCCESS"
+_RECEIPT = "_dfs.json"
+_SUCCESS = "_SUCCESS"
 _FOOTER_KEY = b"dfs.output"
 _LITTER = re.compile(r"(.*/)?(\.DS_Store|\.[^/]*\.crc)")
+_OTHER_PATH = "Choose another path, or remove it yourself."
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,19 @@ class Output:
                 f"{storage.url(path)} would hold Parquet. Give a folder, or a name that ends in .parquet."
             )
         with storage.explaining("write", path):
-            is_file = as_text(location).lower().endswith(".parquet") and not storage.retry(
-                storage.fs.isdir, path
+            has_file_name = as_text(location).lower().endswith(".parquet")
+            is_one_file = has_file_name and not storage.retry(storage.fs.isdir, path)
+            table = table_above(storage, os.path.realpath(path) if storage.is_local else path)
+        if table:
+            raise InputError(
+                f"{storage.url(path)} lies in the {table.kind} table {storage.url(table.folder)}. "
+                "Choose a path outside it."
             )
-            for folder, kind in tables_above(
-                storage, os.path.realpath(path) if storage.is_local else path
-            ).items():
-                raise InputError(
-                    f"{storage.url(path)} lies in the {kind} table {storage.url(folder)}. Choose a path outside it."
-                )
-        return cls(storage, path, is_file, overwrite, key)
+        return cls(storage, path, is_one_file, overwrite, key)
+
+    @property
+    def url(self) -> str:
+        return self.storage.url(self.path)
 
     @property
     def footer(self) -> dict[bytes, str] | None:
@@ -66,52 +71,53 @@ class Output:
         """The rows of this very output, if it is there and whole. Raises if something is in the way."""
         with self.storage.explaining("write", self.path):
             present, receipt = self._contents()
-            expected = {f"{self.path}/{name}" for name in receipt.get("files", ())}
-            if (
-                self.key
-                and receipt.get("key") == self.key
-                and expected <= set(present)
-                and not self.overwrite
-            ):
-                return receipt["rows"]
-            self.replaceable()
+        is_same = self.key is not None and receipt.get("key") == self.key
+        is_whole = {f"{self.path}/{name}" for name in receipt.get("files", ())} <= set(present)
+        if is_same and is_whole and not self.overwrite:
+            return receipt["rows"]
+        self._require_overwrite(present)
         return None
 
     def replaceable(self) -> list[str]:
         """The files that are there now. Raises unless they may go."""
         present, _ = self._contents()
+        self._require_overwrite(present)
+        return present
+
+    def _require_overwrite(self, present: list[str]) -> None:
         if present and not self.overwrite:
             raise InputError(
-                f"{self.storage.url(self.path)} already exists. Choose another path, or replace it with --overwrite."
+                f"{self.url} already exists. Choose another path, or replace it with --overwrite."
             )
-        return present
 
     def _contents(self) -> tuple[list[str], dict[str, Any]]:
         """The files that are there, and what dfs recorded of them. Raises if it did not write them all."""
-        fs, url = self.storage.fs, self.storage.url(self.path)
-        if not self.storage.retry(fs.exists, self.path):
+        if not self.storage.retry(self.storage.fs.exists, self.path):
             return [], {}
-        if not self.storage.retry(fs.isdir, self.path):
-            if not self.is_one_file:
-                raise InputError(f"{url} is a file. Give a folder, or a name that ends in .parquet.")
-            with suppress(pa.ArrowInvalid, KeyError), self.storage.open(self.path) as file:
-                footer = pq.read_metadata(file)
-                return [self.path], json.loads((footer.metadata or {})[_FOOTER_KEY]) | {
-                    "rows": footer.num_rows
-                }
-            raise InputError(
-                f"{url} was not written by dfs apply. Choose another path, or remove it yourself."
-            )
-        found = self.storage.retry(fs.find, f"{self.path}/")
-        names = {posixpath.relpath(path, self.path): path for path in found if not self._is_no_content(path)}
-        receipt = json.loads(self.storage.retry(fs.cat_file, names[_RECEIPT])) if _RECEIPT in names else {}
-        for name in sorted(names.keys() - set(receipt.get("files", ()))):
+        if self.storage.retry(self.storage.fs.isdir, self.path):
+            return self._folder_contents()
+        if not self.is_one_file:
+            raise InputError(f"{self.url} is a file. Give a folder, or a name that ends in .parquet.")
+        return [self.path], self._footer_receipt()
+
+    def _footer_receipt(self) -> dict[str, Any]:
+        with suppress(pa.ArrowInvalid, KeyError), self.storage.open(self.path) as file:
+            footer = pq.read_metadata(file)
+            receipt = json.loads((footer.metadata or {})[_FOOTER_KEY])
+            return receipt | {"rows": footer.num_rows}
+        raise InputError(f"{self.url} was not written by dfs apply. {_OTHER_PATH}")
+
+    def _folder_contents(self) -> tuple[list[str], dict[str, Any]]:
+        found = self.storage.retry(self.storage.fs.find, f"{self.path}/")
+        paths = {posixpath.relpath(path, self.path): path for path in found if not self._is_no_content(path)}
+        receipt = json.loads(self.storage.read(paths[_RECEIPT])) if _RECEIPT in paths else {}
+        for name in sorted(paths.keys() - set(receipt.get("files", ()))):
             if not _LITTER.fullmatch(name):
                 raise InputError(
-                    f"{url} holds {name}, which is not Parquet output that dfs apply wrote to this folder. "
-                    "Choose another path, or remove it yourself."
+                    f"{self.url} holds {name}, which is not Parquet output that dfs apply wrote to this "
+                    f"folder. {_OTHER_PATH}"
                 )
-        return list(names.values()), receipt
+        return list(paths.values()), receipt
 
     def _is_no_content(self, path: str) -> bool:
         """An object that imitates a folder, or what a killed write left behind."""
@@ -143,27 +149,25 @@ class Output:
 
     def publish_folder(self, scratch: str, names: Sequence[str], rows: int) -> None:
         """`names` are relative to `scratch` and lack their ending, so that no reader takes them early."""
-        storage, fs = self.storage, self.storage.fs
         old = self.replaceable()
         moves = {f"{scratch}/{name}": f"{self.path}/{name}.parquet" for name in names}
-        unfinished, success = f"{self.path}/{_UNFINISHED}", f"{self.path}/{_SUCCESS}"
+        unfinished = f"{self.path}/{_UNFINISHED}"
+        success = f"{self.path}/{_SUCCESS}"
         new = {success, f"{self.path}/{_RECEIPT}", *moves.values()}
         # Claimed first, so that whatever a failure leaves can be replaced.
         self._write_receipt({*old, *new, unfinished})
-        storage.retry(
-            fs.pipe_file, unfinished, b"This folder is still being written, or the writing failed.\n"
-        )
+        self.storage.write(unfinished, b"This folder is still being written, or the writing failed.\n")
         if success in old:
-            storage.retry(fs.rm_file, success)
-        list(storage.map(lambda staged: self._move(staged, moves[staged]), moves))
+            self.storage.remove(success)
+        list(self.storage.map(lambda staged: self._move(staged, moves[staged]), moves))
         self._remove(set(old) - {unfinished, *new})
-        storage.retry(fs.rm_file, unfinished)
-        storage.retry(fs.pipe_file, success, b"")
+        self.storage.remove(unfinished)
+        self.storage.write(success, b"")
         self._write_receipt(new, key=self.key, rows=rows)
 
     def _write_receipt(self, paths: set[str], **facts: Any) -> None:
         receipt = {**facts, "files": sorted(posixpath.relpath(path, self.path) for path in paths)}
-        self.storage.retry(self.storage.fs.pipe_file, f"{self.path}/{_RECEIPT}", json.dumps(receipt).encode())
+        self.storage.write(f"{self.path}/{_RECEIPT}", json.dumps(receipt).encode())
 
     def _move(self, staged: str, target: str) -> None:
         if self.storage.is_local:
@@ -173,7 +177,7 @@ class Output:
             self.storage.retry(self.storage.fs.cp_file, staged, target)
 
     def _remove(self, paths: set[str]) -> None:
-        list(self.storage.map(lambda path: self.storage.retry(self.storage.fs.rm_file, path), paths))
+        list(self.storage.map(self.storage.remove, paths))
         if self.storage.is_local:
             folders = {up for path in paths for up in Path(path).parents if Path(self.path) in up.parents}
             for folder in sorted(folders, reverse=True):

@@ -34,6 +34,11 @@ def constants_of(keys: Mapping[str, pa.Array], file: int) -> dict[str, pa.Scalar
     return {key: values[file] for key, values in keys.items()}
 
 
+def of_files(keys: Mapping[str, pa.Array], files: Sequence[int]) -> dict[str, pa.Array]:
+    """Each key's values in these files alone."""
+    return {key: values.take(pa.array(files, pa.int64())) for key, values in keys.items()}
+
+
 def _pairs(folder: str) -> dict[str, str | None]:
     split = (name.partition("=") for name in folder.split("/"))
     return {
@@ -65,7 +70,9 @@ def _real(text: str) -> float:
 
 
 def _truth(text: str) -> bool:
-    return bool(["false", "true"].index(text.lower()))
+    if text.lower() not in ("true", "false"):
+        raise ValueError(text)
+    return text.lower() == "true"
 
 
 def _day(text: str) -> datetime.date:
@@ -97,8 +104,8 @@ def prune(values: dict[str, pa.Array], count: int, where: Sequence[str]) -> tupl
 
 def _key_of(text: str, values: dict[str, pa.Array]) -> str | None:
     """The partition key that a condition is about. One that can be read two ways waits for the schema."""
-    (column, _, _), *others = readings(text)
-    return column if column in values and not others else None
+    first, *others = readings(text)
+    return first.column if first.column in values and not others else None
 
 
 def _padding(values: pa.Array) -> int:

@@ -1,4 +1,4 @@
-"""Paths and URLs: their file systems, passing faults, and keeping credentials out of messages."""
+"""Paths and URLs: their file systems, and what to do when one fails."""
 
 import glob
 import hashlib
@@ -10,12 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from dfs.errors import ClusterError, InputError
+from dfs.sources.redaction import redact, scrub
 
 T = TypeVar("T")
 
@@ -32,16 +34,9 @@ _EXTRAS = {
     "az": "azure",
 }
 _LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError)
+_STATUS_ATTRIBUTES = ("status", "status_code", "code")
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _PASSING_NAMES = re.compile("Timeout|Connection|Disconnected|Payload|IncompleteRead|ServiceRe|Streaming")
-_SECRET_OPTION = re.compile("key|secret|token|password|credential|connection_string|sas|auth", re.IGNORECASE)
-
-
-def redact(url: object) -> str:
-    """The text with the user, password and query of any URL in it removed."""
-    # In abfs://container@account, what precedes the @ is no secret.
-    text = re.sub(r"(://)[^/\s:@]*:[^\s@]*@", r"\1", str(url))
-    text = re.sub(r"\b((?!abfss?:|wasbs?:)[a-z][\w+]*://)[^/\s@]+@", r"\1", text)
-    return re.sub(r"(://[^\s?]*)\?[^\s/=]*=[^\s'\"]*", r"\1", text)
 
 
 def fingerprint(*facts: object) -> str:
@@ -88,6 +83,22 @@ class Storage:
             return pa.OSFile(path)
         return pa.PythonFile(_RemoteFile(self, path, size), mode="r")
 
+    def read(self, path: str) -> bytes:
+        return self.retry(self.fs.cat_file, path)
+
+    def write(self, path: str, content: bytes) -> None:
+        self.retry(self.fs.pipe_file, path, content)
+
+    def remove(self, path: str) -> None:
+        self.retry(self.fs.rm_file, path)
+
+    def info(self, path: str) -> dict[str, Any] | None:
+        """None if nothing is there. fsspec's `exists` says the same of a store that is out of reach."""
+        try:
+            return self.retry(self.fs.info, path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
     def map(self, call: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         """In order. Requests to a store mostly wait, so several go at once."""
         if self.is_local:
@@ -114,7 +125,7 @@ class Storage:
         except (InputError, ClusterError, MemoryError):
             raise
         except Exception as error:
-            cause = self.scrub(str(error).strip().rstrip(".")) or type(error).__name__
+            cause = scrub(str(error).strip().rstrip("."), self.options) or type(error).__name__
             if isinstance(error, FileNotFoundError):
                 cause, remedy = "it does not exist", "Check the path, and that every worker can reach it."
             elif not self.is_local and (not remedy or _may_pass(error) or isinstance(error, PermissionError)):
@@ -123,32 +134,17 @@ class Storage:
             # A remote driver's own traceback may quote a signed URL.
             raise InputError(message) from (error if self.is_local else None)
 
-    def scrub(self, text: str) -> str:
-        for secret in _secrets(self.options):
-            text = text.replace(secret, "***")
-        return redact(text)
-
 
 def missing_extra(what: str, extra: str | None, error: ImportError) -> InputError:
     remedy = f"Run: pip install 'dask-feature-selection[{extra}]'" if extra else str(error)
     return InputError(f"{what} needs a package that is not installed. {remedy}")
 
 
-def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in options.items():
-        if isinstance(value, Mapping):
-            yield from _secrets(value)
-        elif isinstance(value, str) and len(value) > 3 and _SECRET_OPTION.search(name):
-            yield value
-
-
 def _may_pass(error: Exception) -> bool:
     if isinstance(error, OSError):
         return not isinstance(error, _LASTING)
-    status = (
-        getattr(error, "status", None) or getattr(error, "status_code", None) or getattr(error, "code", None)
-    )
-    return status in (408, 429, 500, 502, 503, 504) or bool(_PASSING_NAMES.search(type(error).__name__))
+    status = next(filter(None, (getattr(error, name, None) for name in _STATUS_ATTRIBUTES)), None)
+    return status in _PASSING_STATUSES or bool(_PASSING_NAMES.search(type(error).__name__))
 
 
 class _RemoteFile:
@@ -157,7 +153,9 @@ class _RemoteFile:
     closed = False
 
     def __init__(self, storage: Storage, path: str, size: int | None) -> None:
-        self.storage, self.path, self.position = storage, path, 0
+        self.storage = storage
+        self.path = path
+        self.position = 0
         self.fs = storage.fs
         self.size = storage.retry(self.fs.size, path) if size is None else size
 
@@ -211,8 +209,7 @@ def locate(location: Any, options: Mapping[str, Any] | None = None) -> tuple[Sto
 
 def fixed_prefix(pattern: str) -> str:
     """The folders of a glob that come before its first wildcard."""
-    names = pattern.split("/")
-    return "/".join(names[: next((i for i, name in enumerate(names) if glob.has_magic(name)), None)])
+    return "/".join(takewhile(lambda name: not glob.has_magic(name), pattern.split("/")))
 
 
 def overlaps(data: Any, path: Any) -> bool:
@@ -221,10 +218,11 @@ def overlaps(data: Any, path: Any) -> bool:
         return any(overlaps(each, path) for each in data)
     if not is_path(data) or as_text(data).startswith("example:"):
         return False
-    (store, theirs), (other_store, ours) = _canonical(data), _canonical(path)
-    if store != other_store:
+    data_store, patterns = _canonical(data)
+    path_store, names = _canonical(path)
+    if data_store != path_store:
         return False
-    for pattern, name in zip(theirs, ours, strict=False):
+    for pattern, name in zip(patterns, names, strict=False):
         if "**" in pattern:
             return True
         if name != pattern and not fnmatchcase(name, pattern):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -109,13 +109,20 @@ def passing(table: pa.Table, conditions: Sequence[Condition]) -> np.ndarray:
     return keep
 
 
-def readings(text: str) -> list[tuple[str, str, str]]:
+class Reading(NamedTuple):
+    column: str
+    operator: str
+    rest: str
+    """The value or values, as typed."""
+
+
+def readings(text: str) -> list[Reading]:
     """Each way to cut the text into column, operator and value. A name may itself hold an operator."""
     found = []
     for match in _OPERATOR.finditer(text):
+        column = _unquote(text[: match.start()].strip())
         operator = " ".join(match.group().lower().split())
-        column = text[: match.start()].strip()
-        found.append((_unquote(column), _SPELLINGS.get(operator, operator), text[match.end() :].strip()))
+        found.append(Reading(column, _SPELLINGS.get(operator, operator), text[match.end() :].strip()))
     if not found:
         raise InputError(f"--where {text!r} has no operator. {_FORM}")
     return found
@@ -124,9 +131,9 @@ def readings(text: str) -> list[tuple[str, str, str]]:
 def parse(text: str, schema: pa.Schema, digits: int = 0) -> Condition:
     """`digits` is the width to which the column's values are padded with zeros, if they are."""
     options = readings(text)
-    known = [each for each in options if schema.get_field_index(each[0]) >= 0]
+    known = [each for each in options if schema.get_field_index(each.column) >= 0]
     if not known:
-        name = options[0][0]
+        name = options[0].column
         raise InputError(f"--where {text!r}: there is no column {name!r}. {suggest(name, schema.names)}")
     column, operator, rest = known[-1]
     kind = value_type(schema.field(column).type)
