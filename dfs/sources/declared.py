@@ -80,8 +80,7 @@ def only_live(parts: Sequence[Part], live: np.ndarray) -> Iterator[Part]:
         known = live[start : start + part.rows]
         keep[: len(known)] = known
         start += part.rows
-        yield (
-            part
-            if keep.all()
-            else replace(part, rows=int(keep.sum()), reader=Live(part.reader, np.packbits(keep)))
-        )
+        if keep.all():
+            yield part
+        else:
+            yield replace(part, rows=int(keep.sum()), reader=Live(part.reader, np.packbits(keep)))

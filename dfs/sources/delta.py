@@ -21,13 +21,14 @@ from dfs.sources.base import Source
 from dfs.sources.declared import declared_shape, field_ids, only_live, renamed
 from dfs.sources.listing import File, Listing, natural
 from dfs.sources.parquet import parquet_parts, parts_by_file
-from dfs.sources.partitions import prune
+from dfs.sources.partitions import of_files, prune
 from dfs.sources.storage import fingerprint, locate, missing_extra
 
 _UNDERSTOOD = {
     *("columnMapping", "deletionVectors", "timestampNtz", "timestampWithoutTimezone", "typeWidening"),
     *("typeWidening-preview", "v2Checkpoint", "vacuumProtocolCheck", "variantType", "variantType-preview"),
 }
+_LAST_CHECKPOINT = "_delta_log/_last_checkpoint"
 _MAPPING_KEYS = {"name": "delta.columnMapping.physicalName", "id": "delta.columnMapping.id"}
 
 
@@ -49,7 +50,7 @@ def open_delta(name: str, found: Listing, engine: Engine, where: Sequence[str]) 
         snapshot = _snapshot(name, folder, found)
     kept, remaining = prune(snapshot.keys, len(snapshot.files), where)
     files = [snapshot.files[index] for index in kept]
-    keys = {key: values.take(pa.array(kept, pa.int64())) for key, values in snapshot.keys.items()}
+    keys = of_files(snapshot.keys, kept)
     if snapshot.names or snapshot.live:
         surveyed = zip(files, parts_by_file(found.storage, files, keys, engine, remaining), strict=True)
         parts = [part for file, stored in surveyed for part in _as_logged(stored, file, snapshot)]
@@ -72,17 +73,16 @@ def _local_log(found: Listing) -> Iterator[str]:
         yield found.root
         return
     paths = [path[len(found.root) + 1 :] for path in found.paths()]
-    start = 0
-    if "_delta_log/_last_checkpoint" in paths:
-        pointer = storage.retry(storage.fs.cat_file, f"{found.root}/_delta_log/_last_checkpoint")
-        start = json.loads(pointer)["version"]
+    checkpoint = 0
+    if _LAST_CHECKPOINT in paths:
+        checkpoint = json.loads(storage.read(f"{found.root}/{_LAST_CHECKPOINT}"))["version"]
     with tempfile.TemporaryDirectory(prefix="dfs-") as folder:
 
         def fetch(path: str) -> None:
             Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, path).write_bytes(storage.retry(storage.fs.cat_file, f"{found.root}/{path}"))
+            Path(folder, path).write_bytes(storage.read(f"{found.root}/{path}"))
 
-        list(storage.map(fetch, [path for path in paths if _is_needed(path, start)]))
+        list(storage.map(fetch, [path for path in paths if _is_needed(path, checkpoint)]))
         yield folder
 
 
@@ -137,19 +137,21 @@ def _absolute(path: str, found: Listing) -> str:
 
 
 def _live_rows(table: Any, folder: str, root: str) -> dict[str, np.ndarray]:
+    real_folder = Path(folder).resolve()
     live = {}
     for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
         for url, mask in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
             path = locate(unquote(url))[1]
-            if Path(path).is_relative_to(Path(folder).resolve()):
-                path = f"{root}/{Path(path).relative_to(Path(folder).resolve()).as_posix()}"
+            if Path(path).is_relative_to(real_folder):
+                path = f"{root}/{Path(path).relative_to(real_folder).as_posix()}"
             live[path] = mask.values.to_numpy(zero_copy_only=False)
     return live
 
 
 def _mapped_names(struct: dict, mapping: str, above: str = "", physical_above: str = "") -> Iterator[tuple]:
     for field in struct["fields"]:
-        name, stored = above + field["name"], field["metadata"][_MAPPING_KEYS[mapping]]
+        name = above + field["name"]
+        stored = field["metadata"][_MAPPING_KEYS[mapping]]
         if isinstance(field["type"], dict) and field["type"]["type"] == "struct":
             yield from _mapped_names(field["type"], mapping, f"{name}.", f"{physical_above}{stored}.")
         else:
@@ -161,11 +163,11 @@ def _as_logged(parts: list[Part], file: File, snapshot: _Snapshot) -> list[Part]
         parts = list(only_live(parts, snapshot.live[file.path]))
     if not snapshot.names:
         return parts
-    stored = parts[0].shape.schema
-    tags = field_ids(stored) if snapshot.mapping == "id" else {name: name for name in stored.names}
-    if stored.names and not tags:
+    schema = parts[0].shape.schema
+    tags = field_ids(schema) if snapshot.mapping == "id" else {name: name for name in schema.names}
+    if schema.names and not tags:
         raise InputError(
             f"{parts[0].origin} has no field ids, which its Delta table needs. Rewrite the file."
         )
-    names = {name: snapshot.names[tag] for name, tag in tags.items() if tag in snapshot.names}
+    names = {stored: snapshot.names[tag] for stored, tag in tags.items() if tag in snapshot.names}
     return renamed(parts, {stored: name for stored, name in names.items() if name not in snapshot.keys})

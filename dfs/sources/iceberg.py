@@ -1,28 +1,26 @@
-"""Iceberg tables. pyiceberg plans the scan, and reads each file that is more than plain Parquet."""
+"""Iceberg tables. pyiceberg plans the scan; files that are plain Parquet are then read like any other."""
 
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from dfs.engine import Engine, Job
+from dfs.engine import Engine
 from dfs.errors import InputError
-from dfs.sources.assembly import Part, assemble, with_types
-from dfs.sources.base import InMemory, Source
+from dfs.sources.assembly import Part, assemble
+from dfs.sources.base import Source
 from dfs.sources.declared import declared_shape, field_ids, renamed
+from dfs.sources.iceberg_scan import load_table, path_of, scanned_parts
 from dfs.sources.listing import File, natural
-from dfs.sources.nested import flatten, measure
 from dfs.sources.parquet import parts_by_file
-from dfs.sources.partitions import prune
-from dfs.sources.storage import Storage, fingerprint, locate, missing_extra
+from dfs.sources.partitions import constants_of, of_files, prune
+from dfs.sources.storage import Storage, fingerprint
 from dfs.sources.types import is_text
 from dfs.sources.unifying import Shape
-
-_ACTION = "read the Iceberg table"
 
 
 def is_metadata(path: str) -> bool:
@@ -34,27 +32,22 @@ def open_iceberg(
 ) -> Source:
     """`metadata` holds the files of the table's metadata folder, or the one that the user chose."""
     current = _current(name, storage, metadata)
-    with storage.explaining(_ACTION, current):
-        table = _load(name, storage, current)
+    with storage.explaining("read the Iceberg table", current):
+        table = load_table(name, storage, current)
         tasks = sorted(table.scan().plan_files(), key=lambda task: natural(task.file.file_path))
         shape = declared_shape(table.schema().as_arrow())
         keys = _identity_keys(table, tasks, shape.schema)
     kept, remaining = prune(keys, len(tasks), where)
     tasks = [tasks[index] for index in kept]
-    files = [File(_path(task.file.file_path, storage), task.file.file_size_in_bytes) for task in tasks]
-    parts = _plain_parts(storage, tasks, files, shape, engine, remaining)
-    # Old snapshots are of no use to a reader, and can be most of the metadata.
-    lean = table.metadata.model_copy(update={"snapshots": [], "snapshot_log": [], "metadata_log": []})
-    others = [index for index in range(len(tasks)) if index not in parts]
-    jobs = [Job(_scanned_part, ScannedFile(storage, lean, tasks[index]), shape) for index in others]
-    parts.update(zip(others, engine.compute(jobs, "Counting live rows") if jobs else [], strict=True))
-    constants = [{key: values[index] for key, values in keys.items()} for index in kept]
-    ordered = [
-        replace(part, shape=part.shape.without(keys), constants=constants[i]) if keys else part
-        for i in sorted(parts)
-        for part in parts[i]
+    keys = of_files(keys, kept)
+    files = [File(path_of(task.file.file_path, storage), task.file.file_size_in_bytes) for task in tasks]
+    by_task = _plain_parts(storage, tasks, files, shape, engine, remaining)
+    others = {index: task for index, task in enumerate(tasks) if index not in by_task}
+    by_task |= scanned_parts(storage, table, others, shape, engine)
+    parts = [
+        _with_keys(part, constants_of(keys, index)) for index in sorted(by_task) for part in by_task[index]
     ]
-    source = assemble(name, ordered, engine, remaining, keys, shape.without(keys))
+    source = assemble(name, parts, engine, remaining, keys, shape.without(keys))
     deletes = [sorted(each.file_path for each in task.delete_files) for task in tasks]
     source.fingerprint = fingerprint(table.metadata.current_schema_id, files, deletes, where)
     source.locations = (storage.url(posixpath.dirname(posixpath.dirname(current))),)
@@ -68,22 +61,32 @@ def open_iceberg(
     return source
 
 
+def _with_keys(part: Part, constants: dict[str, pa.Scalar]) -> Part:
+    return replace(part, shape=part.shape.without(constants), constants=constants) if constants else part
+
+
 def _identity_keys(table: Any, tasks: list[Any], schema: pa.Schema) -> dict[str, pa.Array]:
     """Each file's value of the columns by which all of them are partitioned, untransformed."""
-    places = {
-        number: {
-            each.source_id: at for at, each in enumerate(spec.fields) if str(each.transform) == "identity"
-        }
-        for number, spec in table.specs().items()
-    }
+    places = {number: _identity_places(spec) for number, spec in table.specs().items()}
+    files = [task.file for task in tasks]
     keys = {}
     for column in places[table.spec().spec_id]:
         field = schema.field(table.schema().find_column_name(column))
-        fits_a_path = (is_text, pa.types.is_integer, pa.types.is_boolean, pa.types.is_date)
-        files = [task.file for task in tasks]
-        if any(fits(field.type) for fits in fits_a_path) and all(column in places[f.spec_id] for f in files):
-            keys[field.name] = pa.array([f.partition[places[f.spec_id][column]] for f in files], field.type)
+        if _fits_a_path(field.type) and all(column in places[file.spec_id] for file in files):
+            values = [file.partition[places[file.spec_id][column]] for file in files]
+            keys[field.name] = pa.array(values, field.type)
     return keys
+
+
+def _identity_places(spec: Any) -> dict[int, int]:
+    """By a column's id, the place of its untransformed value in a file's partition record."""
+    return {
+        each.source_id: place for place, each in enumerate(spec.fields) if str(each.transform) == "identity"
+    }
+
+
+def _fits_a_path(kind: pa.DataType) -> bool:
+    return is_text(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_date(kind)
 
 
 def _current(name: str, storage: Storage, paths: Sequence[str]) -> str:
@@ -102,88 +105,20 @@ def _current(name: str, storage: Storage, paths: Sequence[str]) -> str:
     return max(versions, key=versions.__getitem__)
 
 
-def _path(url: str, storage: Storage) -> str:
-    return locate(url, storage.options)[1]
-
-
-@dataclass(frozen=True)
-class _FileIO:
-    """Lets pyiceberg read through the same file system, options and retries as everything else."""
-
-    storage: Storage
-
-    def new_input(self, location: str) -> "_InputFile":
-        return _InputFile(self.storage, location, _path(location, self.storage))
-
-
-@dataclass(frozen=True)
-class _InputFile:
-    storage: Storage
-    location: str
-    path: str
-
-    def open(self, seekable: bool = True) -> pa.NativeFile:
-        with self.storage.explaining("read", self.path):
-            return self.storage.open(self.path)
-
-
-def _load(name: str, storage: Storage, path: str) -> Any:
-    try:
-        from pyiceberg.catalog.noop import NoopCatalog
-        from pyiceberg.serializers import FromInputFile
-        from pyiceberg.table import StaticTable
-    except ImportError as error:
-        raise missing_extra(f"The Iceberg table {name}", "iceberg", error) from error
-    io: Any = _FileIO(storage)
-    metadata_file: Any = _InputFile(storage, path, path)
-    return StaticTable(("table",), FromInputFile.table_metadata(metadata_file), path, io, NoopCatalog("none"))
-
-
 def _plain_parts(
     storage: Storage, tasks: list[Any], files: list[File], shape: Shape, engine: Engine, where: Sequence[str]
 ) -> dict[int, list[Part]]:
     """By task, the files that have every column and no deleted rows. They can be streamed by row group."""
     names = {number: name for name, number in field_ids(shape.schema).items()}
-    plain = [
-        i for i, task in enumerate(tasks) if not task.delete_files and task.file.file_format == "PARQUET"
-    ]
+    plain = {
+        index: files[index]
+        for index, task in enumerate(tasks)
+        if not task.delete_files and task.file.file_format == "PARQUET"
+    }
+    surveyed = parts_by_file(storage, list(plain.values()), {}, engine, where)
     parts = {}
-    for index, stored in zip(
-        plain, parts_by_file(storage, [files[i] for i in plain], {}, engine, where), strict=True
-    ):
+    for index, stored in zip(plain, surveyed, strict=True):
         numbers = field_ids(stored[0].shape.schema)
         if names.keys() <= set(numbers.values()):
             parts[index] = renamed(stored, {name: names[n] for name, n in numbers.items() if n in names})
     return parts
-
-
-@dataclass(frozen=True)
-class ScannedFile:
-    """A data file as pyiceberg reads it, with deletes, defaults and name mapping applied."""
-
-    storage: Storage
-    metadata: Any
-    task: Any
-
-    def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
-        from pyiceberg.expressions import AlwaysTrue
-        from pyiceberg.io.pyarrow import ArrowScan
-
-        schema = self.metadata.schema()
-        owners = {name[: dot.start()] for name in columns for dot in re.finditer(r"\.|$", name)}
-        roots = [field.name for field in schema.fields if field.name in owners] or [schema.fields[0].name]
-        projected = schema.select(*roots)
-        types = pa.schema(map(declared_shape(projected.as_arrow()).schema.field, columns))
-        io: Any = _FileIO(self.storage)
-        with self.storage.explaining("read", _path(self.task.file.file_path, self.storage)):
-            for batch in ArrowScan(self.metadata, io, projected, AlwaysTrue()).to_record_batches([self.task]):
-                table = flatten(pa.Table.from_batches([batch])).select(columns)
-                yield from InMemory(with_types(table, types)).read(columns, batch_rows)
-
-
-def _scanned_part(reader: ScannedFile, shape: Shape) -> list[Part]:
-    file = reader.task.file
-    rows = sum(map(len, reader.read([], 1 << 20))) if reader.task.delete_files else file.record_count
-    size = max(file.file_size_in_bytes, 4 * rows * len(shape.schema))
-    shape = replace(shape, vectors=measure(shape.vectors, reader))
-    return [Part(reader.storage.url(_path(file.file_path, reader.storage)), shape, rows, size, reader)]

@@ -1,6 +1,7 @@
 """Struct fields, lists of one length and Spark ML vectors as flat columns."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -42,6 +43,11 @@ def flat_schema(schema: pa.Schema) -> pa.Schema:
     if is_flat(schema):
         return schema
     return flatten(pa.Table.from_batches([], schema)).schema
+
+
+def enclosing(name: str) -> list[str]:
+    """The structs and vectors that a flat column may come from: `a`, then `a.b`, for `a.b[0]`."""
+    return [name[: mark.start()] for mark in re.finditer(r"[.\[]", name)]
 
 
 def _unwrap(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,6 +1,5 @@
 """Taking selected columns from a user's frame, in that frame's own kind."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import pyarrow as pa
 
 from dfs.errors import InputError, listing, suggest
 from dfs.sources.frames import library_of, position_names, to_table
-from dfs.sources.nested import RAGGED
+from dfs.sources.nested import RAGGED, Vector, enclosing
 from dfs.sources.staging import table_part
 
 
@@ -21,9 +20,7 @@ def project(frame: Any, columns: Sequence[str], labels: Mapping[str, Any] | None
     library = library_of(frame)
     if library in ("numpy", "scipy") or (library == "dask" and hasattr(frame, "chunks")):
         return _of_matrix(frame, columns)
-    own = {str(label): label for label in _labels_of(frame, library)}
-    present = set(own.values())
-    own |= {name: label for name, label in (labels or {}).items() if name not in own and label in present}
+    own = _labels_by_name(_labels_of(frame, library), labels or {})
     inner = [name for name in columns if name not in own]
     holders = {name: _holder(name, own) for name in inner}
     _require([name for name, holder in holders.items() if holder is None], list(own))
@@ -53,6 +50,13 @@ def _labels_of(frame: Any, library: str) -> Sequence[Any]:
     )
 
 
+def _labels_by_name(present: Sequence[Any], recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """A label answers to its own text, and to any name that was recorded for an equal one."""
+    own = {str(label): label for label in present}
+    labels = set(own.values())
+    return own | {name: label for name, label in recorded.items() if name not in own and label in labels}
+
+
 def _exactly(names: list[str], library: str) -> list[Any]:
     """Polars reads `*` and `^...$` as patterns."""
     if library != "polars":
@@ -64,9 +68,7 @@ def _exactly(names: list[str], library: str) -> list[Any]:
 
 def _holder(name: str, own: Collection[str]) -> str | None:
     """The struct or vector column that a flat column comes from."""
-    return next(
-        (name[: mark.start()] for mark in re.finditer(r"[.\[]", name) if name[: mark.start()] in own), None
-    )
+    return next((holder for holder in enclosing(name) if holder in own), None)
 
 
 def _require(missing: Sequence[str], known: Sequence[str]) -> None:
@@ -93,9 +95,8 @@ def _with_inner(frame: Any, inner: Sequence[str], order: Sequence[Any]) -> Any:
     if library == "polars":
         import polars as pl
 
-        return pl.DataFrame(
-            {name: pl.Series(found[name]) if name in found else frame[name] for name in order}
-        )
+        columns = {name: pl.Series(found[name]) if name in found else frame[name] for name in order}
+        return pl.DataFrame(columns)
     return pa.table({name: found[name] if name in found else frame[name] for name in order})
 
 
@@ -104,11 +105,8 @@ def _inner_columns(table: pa.Table, names: Sequence[str]) -> dict[str, Any]:
     flat = part.reader.table
     found = {name: flat[name] for name in names if name in flat.column_names}
     for vector in part.shape.vectors:
-        if vector.width == RAGGED:
-            continue
-        known = {name: i for v in (replace(vector, labels=()), vector) for i, name in enumerate(v.names())}
-        places = {name: known[name] for name in names if name in known}
-        found.update(zip(places, vector.unpack(flat, list(places.values())) if places else [], strict=True))
+        if vector.width != RAGGED and (places := _places(vector, names)):
+            found.update(zip(places, vector.unpack(flat, list(places.values())), strict=True))
     # Rows that are all null cannot show what fields or positions they would have.
     valueless = {name for name in flat.column_names if flat[name].null_count == len(flat)}
     for name in names:
@@ -116,3 +114,10 @@ def _inner_columns(table: pa.Table, names: Sequence[str]) -> dict[str, Any]:
             found[name] = pa.nulls(len(flat), pa.float64())
     _require([name for name in names if name not in found], flat.column_names)
     return {name: found[name] for name in names}
+
+
+def _places(vector: Vector, names: Sequence[str]) -> dict[str, int]:
+    """Where these columns are in the vector, whether they go by position or by Spark's label."""
+    spellings = (replace(vector, labels=()).names(), vector.names())
+    known = {name: place for spelling in spellings for place, name in enumerate(spelling)}
+    return {name: known[name] for name in names if name in known}

@@ -45,16 +45,10 @@ def open_sparse(matrix: Any, engine: Engine, where: Sequence[str], extra: Mappin
     shape = Shape(pa.schema([(name, kind) for name in position_names(width)]))
     # Scans work on dense batches, so the dense size says how much work there is.
     row_size = width * by_row.dtype.itemsize
-    ranges = row_ranges(rows, rows * row_size, engine.slots)
+    blocks = [by_row[start:stop].tocsc() for start, stop in row_ranges(rows, rows * row_size, engine.slots)]
     parts = [
-        Part(
-            f"the {_NAME}",
-            shape,
-            stop - start,
-            (stop - start) * row_size,
-            SparseRows(by_row[start:stop].tocsc()),
-        )
-        for start, stop in ranges
+        Part(f"the {_NAME}", shape, block.shape[0], block.shape[0] * row_size, SparseRows(block))
+        for block in blocks
     ]
     source = assemble(_NAME, with_extra(parts, extra), engine, where)
     source.details["format"] = "scipy"

@@ -1,6 +1,5 @@
 """One schema for files, or partitions of a frame, whose own schemas have drifted."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -9,11 +8,13 @@ import pyarrow as pa
 
 from dfs.errors import InputError, listing
 from dfs.notes import Note
-from dfs.sources.nested import RAGGED, Vector, agree
+from dfs.sources.nested import RAGGED, Vector, agree, enclosing
 from dfs.sources.readers import Differences
 from dfs.sources.types import common_type, is_text
 
 Columns = dict[str, pa.DataType]
+Versions = dict[str, dict[pa.DataType, str]]
+"""The types in which each column is stored, with a file for each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ def unify(origins: Mapping[Shape, str]) -> Unified:
         return Unified(first.schema.remove_metadata(), {first: Differences()}, [], {})
     vectors = _agreed_vectors(origins)
     columns = {shape: _columns(shape, vectors, origin) for shape, origin in origins.items()}
-    versions: dict[str, dict[pa.DataType, str]] = defaultdict(dict)
+    versions: Versions = defaultdict(dict)
     for shape, origin in origins.items():
         for name, kind in columns[shape].items():
             versions[name].setdefault(kind, origin)
@@ -102,7 +103,7 @@ def _columns(shape: Shape, agreed: dict[str, Vector], origin: str) -> Columns:
     return dict(pairs)
 
 
-def _check_case(versions: dict[str, dict[pa.DataType, str]], files: Collection[Columns]) -> None:
+def _check_case(versions: Versions, files: Collection[Columns]) -> None:
     """Spark matches names regardless of case and pandas does not, so neither reading is safe."""
     seen: dict[str, str] = {}
     for name in versions:
@@ -124,7 +125,7 @@ def _clash(name: str, found: dict[pa.DataType, str]) -> str:
 
 def _without_strays(common: Columns) -> Columns:
     """A struct or list that is null throughout a file may be stored there as one untyped column."""
-    parents = {name[: mark.start()] for name in common for mark in re.finditer(r"[.\[]", name)}
+    parents = {parent for name in common for parent in enclosing(name)}
     strays = {name for name in parents & common.keys() if pa.types.is_null(common[name])}
     return {name: kind for name, kind in common.items() if name not in strays}
 
@@ -146,9 +147,7 @@ def _differences(
     return Differences(absent, retyped, _unpacked(shape, agreed))
 
 
-def _notes(
-    versions: dict[str, dict[pa.DataType, str]], differences: Iterable[Differences], clashes: Collection[str]
-) -> list[Note]:
+def _notes(versions: Versions, differences: Iterable[Differences], clashes: Collection[str]) -> list[Note]:
     absent = tuple(dict.fromkeys(name for each in differences for name in each.absent if name not in clashes))
     zoned = tuple(
         name
