@@ -1,5 +1,6 @@
 """Where written Parquet goes: what may be replaced, and how finished files take its place."""
 
+import glob
 import json
 import os
 import posixpath
@@ -92,7 +93,7 @@ class Output:
 
     def _contents(self) -> tuple[list[str], dict[str, Any]]:
         """The files that are there, and what dfs recorded of them. Raises if it did not write them all."""
-        if not self.storage.retry(self.storage.fs.exists, self.path):
+        if self.storage.info(self.path) is None:
             return [], {}
         if self.storage.retry(self.storage.fs.isdir, self.path):
             return self._folder_contents()
@@ -138,7 +139,8 @@ class Output:
         finally:
             # A failure to tidy up must not hide the failure that led here.
             with suppress(Exception):
-                fs.rm(folder, recursive=True)
+                # A store's driver reads brackets in the path as a pattern.
+                fs.rm(folder if self.storage.is_local else glob.escape(folder), recursive=True)
             if is_new:
                 with suppress(OSError):
                     Path(parent).rmdir()

@@ -3,11 +3,12 @@ import traceback
 
 import fsspec
 import numpy as np
+import pyarrow as pa
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from dfs.errors import InputError
-from dfs.sources import open_source, redact, storage
+from dfs.sources import open_source, redact, storage, write_columns
 from tests.sources.helpers import read, values, write
 
 
@@ -65,6 +66,24 @@ def test_credentials_in_a_bucket_address_are_refused_unseen():
 def test_a_lasting_fault_ends_in_one_message(url, engine):
     with pytest.raises(InputError, match=r"a\.parquet: timed out"):
         open_source(url, engine, storage_options={"faults": [TimeoutError("timed out")] * 9})
+
+
+def test_a_store_that_does_not_answer_is_not_taken_to_be_empty(url, tmp_path, engine, monkeypatch):
+    def time_out(*_, **__):
+        raise TimeoutError("timed out")
+
+    monkeypatch.setattr(FarAway, "info", time_out)
+    before = (tmp_path / "a.parquet").read_bytes()
+    with pytest.raises(InputError, match=r"a\.parquet: timed out"):
+        write_columns(open_source(pa.table({"z": [1]}), engine), ["z"], f"{url}/a.parquet", engine)
+    assert (tmp_path / "a.parquet").read_bytes() == before
+
+
+def test_no_scratch_is_left_in_a_remote_output_with_brackets_in_its_name(tmp_path, engine):
+    output = f"memory://{tmp_path.name}/out[1]"
+    write_columns(open_source(pa.table({"z": [1]}), engine), ["z"], output, engine)
+    left = [path.rpartition("out[1]/")[2] for path in fsspec.filesystem("memory").find(output)]
+    assert left == ["_SUCCESS", "_dfs.json", "part-00000-00000.parquet"]
 
 
 def test_only_the_needed_columns_and_row_groups_are_fetched(url, tmp_path, engine):
