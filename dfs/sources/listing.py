@@ -121,7 +121,7 @@ def _files_at(storage: Storage, path: str) -> list[File] | None:
     if storage.is_local:
         if not os.path.lexists(path):
             return None
-        return list(_walk(path, ())) if Path(path).is_dir() else [_local_file(path, Path(path).stat())]
+        return list(_walk(path, ())) if Path(path).is_dir() else [_local_file(path)]
     if (info := storage.info(path)) is None:
         return None
     if info["type"] == "file" and info["size"]:
@@ -151,10 +151,14 @@ def _walk(folder: str, above: tuple[Path, ...]) -> Iterator[File]:
                 yield from _walk(path, (*above, real))
             else:
                 link = os.path.realpath(path) if entry.is_symlink() else ""
-                yield _local_file(path, entry.stat(), link or linked_folder)
+                yield _local_file(path, link or linked_folder)
 
 
-def _local_file(path: str, status: os.stat_result, link: str = "") -> File:
+def _local_file(path: str, link: str = "") -> File:
+    try:
+        status = os.stat(path)  # noqa: PTH116  # Making a Path costs more than the call.
+    except FileNotFoundError as error:
+        raise InputError(f"{path} is a broken link, or has just gone. Restore it or remove it.") from error
     return File(path, status.st_size, str(status.st_mtime_ns), link)
 
 

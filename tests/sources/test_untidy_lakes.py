@@ -35,6 +35,14 @@ def test_a_link_to_a_partition_does_not_double_its_rows(tmp_path, engine, patter
     assert read(tmp_path / pattern, engine) == {"x": [1], "date": [1]}
 
 
+@pytest.mark.parametrize("pattern", ["", "*"])
+def test_a_broken_link_is_named(tmp_path, engine, pattern):
+    write(tmp_path / "date=2/a.parquet", {"x": [1]})
+    (tmp_path / "current").symlink_to("date=1")
+    with pytest.raises(InputError, match="current is a broken link"):
+        open_source(tmp_path / pattern, engine)
+
+
 def test_what_a_stream_did_not_commit_and_hidden_data_are_left_out_with_a_note(tmp_path, engine):
     for x, name in enumerate(["part-0", "part-1", "part-orphan", "_2023", "_backfill/a"]):
         write(tmp_path / f"{name}.parquet", {"x": [x]})
