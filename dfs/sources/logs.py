@@ -23,15 +23,16 @@ class LoggedTable(NamedTuple):
 
 
 def tables_among(found: Listing) -> dict[str, str]:
-    """The folders that are tables with a log of their own, and the format of each."""
+    """The format of each folder that has a log of its own. Where it has several, Delta's counts."""
     tables: dict[str, str] = {}
-    for path in found.hidden:
-        folder = posixpath.dirname(path)
-        if is_metadata(path) and folder.endswith("/metadata"):
-            tables.setdefault(posixpath.dirname(folder), "Iceberg")
-        for log, kind in _TABLE_LOGS.items():
+    for log, kind in _TABLE_LOGS.items():
+        for path in found.hidden:
             if (owner := _owner_of(log, path)) is not None:
-                tables[owner] = kind
+                tables.setdefault(owner, kind)
+    for path in filter(is_metadata, found.hidden):
+        owner, last = posixpath.split(posixpath.dirname(path))
+        if last == "metadata":
+            tables.setdefault(owner, "Iceberg")
     return tables
 
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import permutations
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,6 +8,9 @@ import pytest
 
 from dfs.errors import InputError
 from dfs.sources import open_source
+from dfs.sources.listing import Listing
+from dfs.sources.logs import tables_among
+from dfs.sources.storage import Storage
 from tests.sources.helpers import FIRST, add_deletion_vector, read, rows, scores, signal_table, values, write
 
 SECOND = pa.table(
@@ -100,6 +104,11 @@ def test_hudi_is_refused(tmp_path, engine):
     (tmp_path / ".hoodie").mkdir()
     with pytest.raises(InputError, match="Hudi"):
         open_source(tmp_path, engine)
+
+
+def test_a_table_with_several_logs_is_delta_in_whatever_order_they_are_listed():
+    for logs in permutations(["/t/_delta_log", "/t/.hoodie", "/t/metadata/v1.metadata.json"]):
+        assert tables_among(Listing(Storage(), "/t", [], list(logs))) == {"/t": "Delta"}
 
 
 @pytest.mark.filterwarnings("ignore:Delete operation did not match")
