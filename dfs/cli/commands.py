@@ -9,33 +9,22 @@ import click
 
 import dfs
 from dfs.cli import options
-from dfs.cli.options import Command, section
+from dfs.cli.exits import UNFIT_RESULT, exit_on_failure
 from dfs.cli.run import run as run_job
+from dfs.cli.sections import Option, SectionedCommand, section
 from dfs.cli.submit import submit
-from dfs.errors import ClusterError, InputError
-
-FAILURE, BAD_INPUT, UNFIT_RESULT, INTERRUPTED = 1, 2, 3, 130
-_METHODS = (
-    "spearman, pearson, f_test, chi2, mutual_info, mrmr, pca, ols, "
-    "model_importance, permutation, drop_column or shap"
-)
 
 
 class _Main(click.Group):
-    command_class = Command
+    command_class = SectionedCommand
 
     def list_commands(self, context: click.Context) -> list[str]:
+        """In the order of their use, where click would sort them."""
         return list(self.commands)
 
     def invoke(self, context: click.Context) -> Any:
-        try:
+        with exit_on_failure():
             return super().invoke(context)
-        except (InputError, ClusterError) as error:
-            click.echo(f"Error: {error}", err=True)
-            context.exit(BAD_INPUT if isinstance(error, InputError) else FAILURE)
-        except KeyboardInterrupt:
-            click.echo("Stopped.", err=True)
-            context.exit(INTERRUPTED)
 
 
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -55,7 +44,7 @@ def main() -> None:
 
 @main.command()
 @click.argument("data")
-@section("Method", ("--method", "NAME[:KEY=VALUE,...]", f"{_METHODS}. [default: permutation]", options.MANY))
+@options.method("Method", default="permutation")
 @options.rows
 @options.rule
 @options.columns
@@ -70,15 +59,14 @@ def select(method: tuple[str, ...], **given: Any) -> None:
     By default, the fewest that predict as well as all of them. With another rule, giving --model also
     scores the selection against all columns.
     """
-    _run(dfs.select, method=method[0] if len(method) == 1 else method or "permutation", **given)
+    methods = method or ("permutation",)
+    # Several are passed on, for the library to refuse: click would keep the last without a word.
+    _run(dfs.select, method=methods[0] if len(methods) == 1 else methods, **given)
 
 
 @main.command()
 @click.argument("data")
-@section(
-    "Method (repeatable)",
-    ("--method", "NAME[:KEY=VALUE,...]", f"{_METHODS}. [default: mutual_info]", options.MANY),
-)
+@options.method("Method (repeatable)", default="mutual_info")
 @options.rows
 @options.columns
 @options.models
@@ -95,40 +83,26 @@ def rank(method: tuple[str, ...], **given: Any) -> None:
 
 @main.command()
 @click.argument("data")
-@section(
-    "What to compare",
-    (
-        "--method methods",
-        "NAME[:KEY=VALUE,...]",
-        "Repeatable. [default: all that suit the table]",
-        options.MANY,
-    ),
-    (
-        "--model models",
-        "NAME[:KEY=VALUE,...]",
-        "Repeatable. [default: linear, forest, boosted]",
-        options.MANY,
-    ),
-    ("--sizes", "5,10,20", "How many of each method's best columns to fit.", {"callback": options.sizes}),
-    *options.fits("r2 or neg_log_loss; neg_brier_score for classes with linear", "5"),
-)
+@options.lineup
 @options.rows
 @options.columns
 @options.cluster
 @options.output
-def compare(methods: tuple[str, ...], models: tuple[str, ...], **given: Any) -> None:
+def compare(method: tuple[str, ...], model: tuple[str, ...], **given: Any) -> None:
     """Find which method's top columns predict best.
 
     Columns are ranked inside each training fold, and set against all columns and random ones.
     """
-    _run(dfs.compare, methods=list(methods) or None, models=list(models) or None, **given)
+    _run(dfs.compare, methods=list(method) or None, models=list(model) or None, **given)
 
 
 @main.command()
 @click.argument("run", metavar="DIR")
 @click.argument("data")
 @click.argument("output")
-@section("Options", options.WHERE, ("--overwrite", None, "Replace all of an earlier OUTPUT."), options.QUIET)
+@section(
+    "Options", options.WHERE, Option("--overwrite", None, "Replace all of an earlier OUTPUT."), options.QUIET
+)
 @options.cluster
 def apply(quiet: bool, **given: Any) -> None:
     """Write DATA with only the selected columns, as Parquet.
@@ -163,24 +137,25 @@ def _run(command: Callable[..., Any], as_json: bool, quiet: bool, **given: Any) 
     from dfs.engine import stop_on_sigterm
     from dfs.results.folder import to_json
 
+    keywords = {name: value for name, value in given.items() if value is not None}
     # An estimator that prints must not get into the result.
     with stop_on_sigterm(), redirect_stdout(sys.stderr):
-        result = command(
-            **{name: each for name, each in given.items() if each is not None}, progress=not quiet
-        )
+        result = command(**keywords, progress=not quiet)
     if given["dry_run"]:
         click.echo(to_json(result.to_dict()).rstrip() if as_json else result)
         return
-    _tell(result.run, quiet)
+    _show_notes(result.run, quiet)
     click.echo(to_json(result.run).rstrip() if as_json else result)
     if result.run["failed"]:
         raise click.exceptions.Exit(UNFIT_RESULT)
 
 
-def _tell(run: dict[str, Any], quiet: bool) -> None:
-    """Notes, on standard error. Those that fail the run are shown even under --quiet."""
+def _show_notes(run: dict[str, Any], quiet: bool) -> None:
+    """On standard error. Those that fail the run are shown even under --quiet."""
     for note in run["notes"]:
-        if (fatal := note["code"] in run["failed"]) or not quiet:
+        fatal = note["code"] in run["failed"]
+        if fatal or not quiet:
             click.echo(f"{'Failed' if fatal else 'Note'} [{note['code']}]: {note['message']}", err=True)
-    if not quiet and (changes := run.get("changes")) and not changes["entered"] + changes["left"]:
+    changes = run.get("changes")
+    if changes and not (quiet or changes["entered"] or changes["left"]):
         click.echo(f"No column entered or left since {changes['previous']}.", err=True)

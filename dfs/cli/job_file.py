@@ -31,7 +31,9 @@ class JobFile:
     given: Mapping[str, str]
     """The variables set on the command line."""
     defaults: dict[str, str] = field(default_factory=dict)
+    """Those that the file's own table sets."""
     used: dict[str, None] = field(default_factory=dict)
+    """Those met so far, in order."""
 
     def read(self, commands: Mapping[str, click.Command]) -> tuple[click.Command, dict[str, Any]]:
         """The command, and its parameters' values as they would have been typed."""
@@ -41,19 +43,26 @@ class JobFile:
         if not isinstance(variables, dict):
             raise self._error("'variables' must be a table of default values.")
         self.defaults = {name: self._scalar(name, value) for name, value in variables.items()}
-        keys, values = keys_of(command), {}
+        values = self._values(command, content)
+        self._check_variables()
+        return command, values
+
+    def _values(self, command: click.Command, content: Mapping[str, Any]) -> dict[str, Any]:
+        keys = keys_of(command)
+        values = {}
         for written, value in content.items():
-            if (key := written.replace("-", "_")) not in keys:
-                known = [*keys, "variables"]
-                raise self._error(f"{command.name} has no key {written!r}. {suggest(key, known)}")
-            if (name := str(keys[key].name)) in values:
+            key = written.replace("-", "_")
+            if key not in keys:
+                hint = suggest(key, [*keys, "variables"])
+                raise self._error(f"{command.name} has no key {written!r}. {hint}")
+            name = str(keys[key].name)
+            if name in values:
                 raise self._error(f"{key!r} is given twice. Keep one.")
             values[name] = self._value(key, value, keys[key])
         for key, parameter in keys.items():
             if parameter.required and parameter.name not in values:
                 raise self._error(f'{command.name} needs the key {key!r}. Add {key} = "...".')
-        self._check_variables()
-        return command, values
+        return values
 
     def _content(self) -> dict[str, Any]:
         try:
@@ -63,9 +72,8 @@ class JobFile:
         except UnicodeError as error:
             raise self._error("this is not UTF-8 text. Save it as UTF-8.") from error
         except tomllib.TOMLDecodeError as error:
-            raise self._error(
-                f'{error}. Write TOML: one key = "value" a line, with text in quotes.'
-            ) from error
+            remedy = 'Write TOML: one key = "value" a line, with text in quotes.'
+            raise self._error(f"{error}. {remedy}") from error
 
     def _command(self, name: Any, commands: Mapping[str, click.Command]) -> click.Command:
         if name is None:

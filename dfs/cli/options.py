@@ -1,60 +1,29 @@
-"""Options that several commands share. Each has the name of the library's keyword."""
+"""The commands' options. Each has the name of the library's keyword."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+from dfs.cli.sections import Decorator, Option, section
 
-
-class Sectioned(click.Option):
-    def __init__(self, *arguments: Any, section: str, **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
-        self.section = section
-
-
-class Command(click.Command):
-    """Lists its options by section."""
-
-    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {}
-        for parameter in self.get_params(context):
-            if isinstance(parameter, click.Option) and (line := parameter.get_help_record(context)):
-                sections.setdefault(getattr(parameter, "section", "Options"), []).append(line)
-        for title, lines in sections.items():
-            with formatter.section(title):
-                formatter.write_dl(lines, col_max=34)
-
-
-def section(
-    title: str, *options: tuple[str, str | None, str] | tuple[str, str | None, str, dict[str, Any]]
-) -> Decorator:
-    """Each option is its flag, its value's name or None for a switch, its help, and any settings for click."""
-
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for flag, metavar, text, *more in reversed(options):
-            kind = {"metavar": metavar} if metavar else {"is_flag": True}
-            command = click.option(
-                *flag.split(), cls=Sectioned, section=title, help=text, **kind | dict(*more)
-            )(command)
-        return command
-
-    return decorate
+_SPEC = "NAME[:KEY=VALUE,...]"
+_METHODS = (
+    "spearman, pearson, f_test, chi2, mutual_info, mrmr, pca, ols, "
+    "model_importance, permutation, drop_column or shap"
+)
 
 
 def _row_count(_context: click.Context, _option: click.Parameter, text: str | None) -> int | str | None:
     return int(text) if text is not None and text.replace("_", "").isdecimal() else text
 
 
-def sizes(_context: click.Context, _option: click.Parameter, text: str | None) -> list[int] | None:
+def _sizes(_context: click.Context, _option: click.Parameter, text: str | None) -> list[int] | None:
     try:
         return None if text is None else [int(size) for size in text.split(",")]
     except ValueError as error:
-        raise click.BadParameter(
-            f"write whole numbers between commas, as in 5,10,20, not {text!r}."
-        ) from error
+        message = f"write whole numbers between commas, as in 5,10,20, not {text!r}."
+        raise click.BadParameter(message) from error
 
 
 def _storage_options(
@@ -72,103 +41,117 @@ def _storage_options(
     return options or None
 
 
-MANY, WHOLE, REAL = {"multiple": True}, {"type": int}, {"type": float}
-WHERE = (
+def _fit_options(metric: str, folds: str) -> list[Option]:
+    """With these defaults in their help."""
+    most_rows = "The most rows in one fit. [default: up to a million]"
+    return [
+        Option("--metric", "NAME", f"A scikit-learn scorer. [default: {metric}]"),
+        Option("--folds", "N", f"Cross-validation folds. [default: {folds}]", type=int),
+        Option("--fit-rows", "N|all", most_rows, callback=_row_count),
+        Option("--clip/--no-clip", None, "Tame a few extreme targets. [default: clip]", default=True),
+    ]
+
+
+WHERE = Option(
     "--where",
     '"COL OP VALUE"',
     "Use only rows that pass: =, !=, <, <=, >, >=, in, is null, is not null.",
-    MANY,
+    multiple=True,
 )
-STORAGE = (
-    "--storage-option storage_options",
+STORAGE = Option(
+    "--storage-option",
     "KEY=VALUE",
     "Passed to fsspec, as in endpoint_url=... or anon=true.",
-    MANY | {"callback": _storage_options},
+    keyword="storage_options",
+    multiple=True,
+    callback=_storage_options,
 )
+OUT = Option("--out", "DIR", "Write a run folder. The same command resumes there, or is already done.")
+OVERWRITE = Option("--overwrite", None, "Replace the run that --out holds.")
+JSON = Option("--json", None, "Print run.json instead of a table.", keyword="as_json")
+QUIET = Option("--quiet", None, "Show no progress and no notes.")
+DRY_RUN = Option("--dry-run", None, "Print the plan and stop: rows, bytes, passes, fits and memory.")
+PREVIOUS = Option(
+    "--previous", "DIR", "Report what entered and left since this run, or the last in this folder."
+)
+
+
+def method(title: str, default: str) -> Decorator:
+    return section(title, Option("--method", _SPEC, f"{_METHODS}. [default: {default}]", multiple=True))
+
 
 rule = section(
     "Rule (one, or none for automatic elimination)",
-    ("--k", "N", "Keep the best N columns.", WHOLE),
-    ("--fraction", "F", "Keep the best share, as in 0.2.", REAL),
-    ("--probes", "N", "Keep what beats N shuffled columns. 20 let about 5% of noise through.", WHOLE),
-    ("--fdr", "Q", "Keep what is significant at this false discovery rate.", REAL),
-    ("--tolerance", "T", "Eliminate while the score stays within T, or T% of the gain."),
-    ("--step", "N", "Eliminate N columns a round. By default steps shrink as they go.", WHOLE),
-    ("--against", "best|previous", "What each round is compared with. [default: best]"),
+    Option("--k", "N", "Keep the best N columns.", type=int),
+    Option("--fraction", "F", "Keep the best share, as in 0.2.", type=float),
+    Option(
+        "--probes", "N", "Keep what beats N shuffled columns. 20 let about 5% of noise through.", type=int
+    ),
+    Option("--fdr", "Q", "Keep what is significant at this false discovery rate.", type=float),
+    Option("--tolerance", "T", "Eliminate while the score stays within T, or T% of the gain."),
+    Option("--step", "N", "Eliminate N columns a round. By default steps shrink as they go.", type=int),
+    Option("--against", "best|previous", "What each round is compared with. [default: best]"),
+)
+lineup = section(
+    "What to compare",
+    Option("--method", _SPEC, f"{_METHODS}. Repeatable. [default: all that suit the table]", multiple=True),
+    Option("--model", _SPEC, "Repeatable. [default: linear, forest, boosted]", multiple=True),
+    Option("--sizes", "5,10,20", "How many of each method's best columns to fit.", callback=_sizes),
+    *_fit_options("r2 or neg_log_loss; neg_brier_score for classes with linear", "5"),
 )
 columns = section(
     "Columns (repeatable; @FILE reads a list)",
-    ("--features", "GLOB", "The candidates. [default: all without a role]", MANY),
-    ("--exclude", "GLOB", "Not candidates.", MANY),
-    ("--always-keep", "COL", "Selected whatever its score.", MANY),
-    ("--categorical", "GLOB", "Numbers that are really labels.", MANY),
-    ("--together", "NAME=GLOB|auto", "Score and select these as one.", MANY),
+    Option("--features", "GLOB", "The candidates. [default: all without a role]", multiple=True),
+    Option("--exclude", "GLOB", "Not candidates.", multiple=True),
+    Option("--always-keep", "COL", "Selected whatever its score.", multiple=True),
+    Option("--categorical", "GLOB", "Numbers that are really labels.", multiple=True),
+    Option("--together", "NAME=GLOB|auto", "Score and select these as one.", multiple=True),
 )
 rows = section(
     "Rows",
-    ("--target", "COL", "The column to predict."),
-    ("--task", "regression|classification", "What the target is. [default: from its values]"),
+    Option("--target", "COL", "The column to predict. Only pca and example tables need none."),
+    Option("--task", "regression|classification", "What the target is. [default: from its values]"),
     WHERE,
-    ("--weight", "COL", "Row weights."),
-    ("--group", "COL", "Rows that belong together, such as a customer's, and are never split."),
-    ("--time", "COL", "Train on the past and score on the future."),
-    ("--balance", "weights|downsample", "Make the classes equal."),
+    Option("--weight", "COL", "Row weights."),
+    Option("--group", "COL", "Rows that belong together, such as a customer's, and are never split."),
+    Option("--time", "COL", "Train on the past and score on the future."),
+    Option("--balance", "weights|downsample", "Make the classes equal."),
 )
-MODEL = ("--model", "NAME[:KEY=VALUE,...]", "boosted, forest, linear or pkg.module.Class. [default: boosted]")
-
-
-def fits(metric: str, folds: str) -> tuple[Any, ...]:
-    """The options of model fits, with these defaults in their help."""
-    return (
-        ("--metric", "NAME", f"A scikit-learn scorer. [default: {metric}]"),
-        ("--folds", "N", f"Cross-validation folds. [default: {folds}]", WHOLE),
-        (
-            "--fit-rows",
-            "N|all",
-            "The most rows in one fit. [default: up to a million]",
-            {"callback": _row_count},
-        ),
-        ("--clip/--no-clip", None, "Tame a few extreme targets. [default: clip]", {"default": True}),
-    )
-
-
 models = section(
     "Models",
-    MODEL,
-    *fits("r2 or neg_log_loss", "5, or 3 above 20,000 rows"),
-    ("--holdout", "DATA", "Score on this table, not on a fifth of the rows."),
+    Option("--model", _SPEC, "boosted, forest, linear or pkg.module.Class. [default: boosted]"),
+    *_fit_options("r2 or neg_log_loss", "5, or 3 above 20,000 rows"),
+    Option("--holdout", "DATA", "Score on this table, not on a fifth of the rows."),
 )
 uncertainty = section(
     "Uncertainty",
-    ("--intervals", None, "Add confidence intervals for scores and ranks."),
-    ("--resample", "subsample|bootstrap", "How replicates are drawn. [default: subsample]"),
-    ("--replicates", "N", "[default: 100; 20 for model methods; 10 for elimination]", WHOLE),
-    ("--level", "L", "The confidence level. [default: 0.95]", REAL),
+    Option("--intervals", None, "Add confidence intervals for scores and ranks."),
+    Option("--resample", "subsample|bootstrap", "How replicates are drawn. [default: subsample]"),
+    Option(
+        "--replicates", "N", "How many. [default: 100; 20 for model methods; 10 for elimination]", type=int
+    ),
+    Option("--level", "L", "The confidence level. [default: 0.95]", type=float),
 )
 cluster = section(
     "Where it runs",
-    (
+    Option(
         "--cluster",
         "threads|local|ADDRESS|FILE",
         "Where tasks run. [default: DASK_SCHEDULER_ADDRESS, or threads]",
     ),
-    ("--workers", "N", "How many to start, or to wait for.", WHOLE),
-    ("--memory", "SIZE", "Per worker, as in 4GB."),
-    ("--wait", "SECONDS", "How long a cluster may be without workers. [default: 600]", REAL),
+    Option("--workers", "N", "How many to start, or to wait for.", type=int),
+    Option("--memory", "SIZE", "Per worker, as in 4GB."),
+    Option("--wait", "SECONDS", "How long a cluster may be without workers. [default: 600]", type=float),
     STORAGE,
 )
-OUT = ("--out", "DIR", "Write a run folder. The same command resumes there, or is already done.")
-OVERWRITE = ("--overwrite", None, "Replace the run that --out holds.")
-JSON = ("--json as_json", None, "Print run.json instead of a table.")
-QUIET = ("--quiet", None, "Show no progress and no notes.")
-DRY_RUN = ("--dry-run", None, "Print the plan and stop: rows, bytes, passes, fits and memory.")
-PREVIOUS = ("--previous", "DIR", "Report what entered and left since this run, or the last in this folder.")
 output = section(
     "Output",
     OUT,
     OVERWRITE,
-    ("--fail-on", "CODE", "Exit with 3 on this note, such as possible_leak. Repeatable.", MANY),
-    ("--seed", "N", "Of samples, folds and models. [default: 0]", WHOLE | {"default": 0}),
+    Option(
+        "--fail-on", "CODE", "Exit with 3 on this note, such as possible_leak. Repeatable.", multiple=True
+    ),
+    Option("--seed", "N", "Of samples, folds and models. [default: 0]", type=int, default=0),
     JSON,
     QUIET,
     DRY_RUN,

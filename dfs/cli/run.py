@@ -8,6 +8,7 @@ from click.core import ParameterSource
 
 from dfs.cli import options
 from dfs.cli.job_file import JobFile, keys_of
+from dfs.cli.sections import Option, SectionedCommand, section
 from dfs.errors import InputError
 
 _COMMANDS = ("select", "rank", "compare", "apply", "report")
@@ -25,14 +26,21 @@ def _variables(_context: click.Context, _option: click.Parameter, pairs: tuple[s
     return variables
 
 
-@click.command(cls=options.Command)
+@click.command(cls=SectionedCommand)
 @click.argument("job", metavar="JOB.toml", type=Path)
-@options.section(
+@section(
     "Variables",
-    ("--set variables", "NAME=VALUE", "Fills ${NAME}. Repeatable.", options.MANY | {"callback": _variables}),
+    Option(
+        "--set",
+        "NAME=VALUE",
+        "Fills ${NAME}. Repeatable.",
+        keyword="variables",
+        multiple=True,
+        callback=_variables,
+    ),
 )
 @options.cluster
-@options.section("Output", options.OUT, options.OVERWRITE, options.JSON, options.QUIET, options.DRY_RUN)
+@section("Output", options.OUT, options.OVERWRITE, options.JSON, options.QUIET, options.DRY_RUN)
 @click.pass_context
 def run(context: click.Context, job: Path, variables: dict[str, str], **others: Any) -> None:
     """Run a command from a job file.

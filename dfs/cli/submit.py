@@ -9,7 +9,7 @@ from types import ModuleType
 
 import click
 
-from dfs.errors import ClusterError, InputError
+from dfs.cli.exits import exit_on_failure
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -35,23 +35,21 @@ def submit(
     from dfs.engine.memory import parse_memory
 
     chosen = cluster or current_cluster() or "local"
-    try:
-        with (
-            stop_on_sigterm(),
-            # Before the cluster starts, so that local workers find the script's neighbours too.
-            _script_arguments(script, args),
-            open_client(chosen, workers, parse_memory(memory), wait=None, as_default=True),
-        ):
-            _run_as_main(script)
-    except (InputError, ClusterError) as error:
-        click.echo(f"Error: {error}", err=True)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    with (
+        exit_on_failure(),
+        stop_on_sigterm(),
+        # Before the cluster starts, so that local workers find the script's neighbours too.
+        _script_arguments(script, args),
+        open_client(chosen, workers, parse_memory(memory), wait=None, as_default=True),
+    ):
+        _run_as_main(script)
 
 
 @contextmanager
 def _script_arguments(script: Path, args: Sequence[str]) -> Iterator[None]:
     before = sys.argv, sys.path
-    sys.argv, sys.path = [str(script), *args], [str(script.resolve().parent), *sys.path]
+    sys.argv = [str(script), *args]
+    sys.path = [str(script.resolve().parent), *sys.path]
     try:
         yield
     finally:
@@ -63,7 +61,8 @@ def _run_as_main(script: Path) -> None:
     main.__file__ = str(script.resolve())
     # With this spec, a worker that restarts does not run the script again, so it needs no main guard.
     main.__spec__ = ModuleSpec("__main__", None)
-    launcher, sys.modules["__main__"] = sys.modules["__main__"], main
+    launcher = sys.modules["__main__"]
+    sys.modules["__main__"] = main
     try:
         exec(compile(script.read_bytes(), main.__file__, "exec"), vars(main))
     finally:
