@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from dfs.report.wording import Metric, counted, duration, number, percent, shorten
+from dfs.report.wording import DRAWS, Metric, counted, duration, number, percent, shorten
 
 if TYPE_CHECKING:
     from dfs.results.record import Record
 
 _LEADERS = 10
 _NOTICEABLE_SPEEDUP = 1.2
+_STEADY_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,18 @@ def subject(run: dict[str, Any]) -> list[str]:
 
 def _selection(record: Record) -> Answer:
     run = record.run
-    kept, method = run["selected"], next(iter(run["methods"]))
+    kept = run["selected"]
+    method = next(iter(run["methods"]))
     if not kept:
         return Answer("No column was selected", [_why_nothing(record, method)])
     headline = f"Keep {len(kept):,} of {counted(run['columns'])}"
     if scores := run.get("scores"):
-        sentences, facts = [_cost(scores), _how(run["rule"], method)], _check_facts(scores)
+        sentences = [_cost(scores), _how(run["rule"], method)]
+        facts = _check_facts(scores)
     else:
         untested = "No model was fitted to measure the cost in score or prediction time: --model does that."
-        sentences, facts = [_how(run["rule"], method), untested], []
+        sentences = [_how(run["rule"], method), untested]
+        facts = []
     return Answer(headline, sentences, facts + _stability(record), "Kept, best first", kept)
 
 
@@ -93,11 +97,11 @@ def _cost(scores: dict[str, Any]) -> str:
         return "Every usable column is kept, so the score is that of the whole table."
     if scores["all"] is None or scores["selected"] is None:
         return "The metric had no value on the rows scored, so the cost of the selection is unknown."
-    gain, error = scores["selected"] - scores["all"], scores["std_error"]["difference"]
+    gain = scores["selected"] - scores["all"]
+    error = scores["std_error"]["difference"]
     side = "better" if gain > 0 else "worse"
-    opening = (
-        f"On {counted(scores['rows_scored'], 'row')} that had no part in the choice, the selection predicts"
-    )
+    rows = counted(scores["rows_scored"], "row")
+    opening = f"On {rows} that had no part in the choice, the selection predicts"
     amount = f"{Metric(scores['metric']).name} is {side} by {number(abs(gain), 2)}"
     if gain == 0:
         return f"{opening} exactly as well as all columns."
@@ -110,21 +114,23 @@ def _cost(scores: dict[str, Any]) -> str:
 
 
 def _check_facts(scores: dict[str, Any]) -> list[Fact]:
-    metric, seconds = Metric(scores["metric"]), scores.get("predict_seconds", {})
+    metric = Metric(scores["metric"])
     others = f"{metric.show(scores['all'])} with all columns, {metric.show(scores['constant'])} with none"
     facts = [Fact(metric.label, metric.show(scores["selected"]), others)]
+    seconds = scores.get("predict_seconds", {})
     if _drops_columns(scores) and seconds.get("all") and seconds.get("selected"):
-        ratio = seconds["all"] / seconds["selected"]
-        faster = f", {number(ratio, 2)} times as long" if ratio >= _NOTICEABLE_SPEEDUP else ""
-        label = f"time to predict {counted(scores['rows_scored'], 'row')}"
-        facts.append(
-            Fact(label, duration(seconds["selected"]), f"{duration(seconds['all'])} with all columns{faster}")
-        )
+        facts.append(_prediction_time(seconds, scores["rows_scored"]))
     if bag := scores.get("out_of_bag"):
-        facts.append(
-            Fact("out-of-bag score", number(bag["selected"]), f"{number(bag['all'])} with all columns")
-        )
+        context = f"{number(bag['all'])} with all columns"
+        facts.append(Fact("out-of-bag score", number(bag["selected"]), context))
     return facts
+
+
+def _prediction_time(seconds: dict[str, float], rows: int) -> Fact:
+    context = f"{duration(seconds['all'])} with all columns"
+    if (ratio := seconds["all"] / seconds["selected"]) >= _NOTICEABLE_SPEEDUP:
+        context += f", {number(ratio, 2)} times as long"
+    return Fact(f"time to predict {counted(rows, 'row')}", duration(seconds["selected"]), context)
 
 
 def _stability(record: Record) -> list[Fact]:
@@ -132,19 +138,17 @@ def _stability(record: Record) -> list[Fact]:
         return []
     shares = record.ranking["frequency"][record.ranking["selected"]]
     resamples = counted(record.run["intervals"]["replicates"], "resample")
-    steady = f"{(shares >= 0.8).sum():,} of {len(shares):,}"
-    return [Fact("steady choices", steady, f"chosen again in at least 80% of {resamples}")]
-
-
-def _leaders(record: Record, method: str | None) -> list[str]:
-    ranking = record.ranking
-    return ranking["feature"][(ranking["method"] == method) & (ranking["status"] == "ok")][:_LEADERS].tolist()
+    steady = f"{(shares >= _STEADY_SHARE).sum():,} of {len(shares):,}"
+    return [
+        Fact("steady choices", steady, f"chosen again in at least {percent(_STEADY_SHARE)} of {resamples}")
+    ]
 
 
 def _ranking(record: Record) -> Answer:
-    run, methods = record.run, list(record.run["methods"])
+    run = record.run
+    methods = list(run["methods"])
     by = methods[0] if len(methods) == 1 else counted(len(methods), "method")
-    tops = {method: names for method in methods if (names := _leaders(record, method))}
+    tops = {method: names for method in methods if (names := record.best(method, _LEADERS))}
     if not tops:
         return Answer("No column could be scored", ["The table gives the reason for each."])
     first, names = next(iter(tops.items()))
@@ -162,9 +166,7 @@ def _ranking(record: Record) -> Answer:
 def _certainty(run: dict[str, Any]) -> str:
     if not (intervals := run.get("intervals")):
         return "How far the order would hold on other rows was not measured: --intervals does that."
-    draws = counted(
-        intervals["replicates"], "subsample" if intervals["resample"] == "subsample" else "bootstrap draw"
-    )
+    draws = counted(intervals["replicates"], DRAWS[intervals["resample"]])
     return f"Scores and ranks have {percent(intervals['level'])} intervals, from {draws}."
 
 
@@ -175,9 +177,8 @@ def _setting(standing: dict[str, Any]) -> str:
 def _comparison(record: Record) -> Answer:
     found = record.run["comparison"]
     if (winner := found["winner"]) is None:
-        return Answer(
-            "No method beats chance", ["No method’s top columns predict clearly better than a constant."]
-        )
+        why = "No method’s top columns predict clearly better than a constant."
+        return Answer("No method beats chance", [why])
     metric = Metric(found["metric"])
     sentences = [
         f"Its best cross-validated score is with {counted(found['size'])} and the {found['model']} model."
@@ -196,4 +197,4 @@ def _comparison(record: Record) -> Answer:
             sentences.append(f"{lead}, so other rows could well change the order.")
         else:
             sentences.append(f"{lead}, which is more than noise.")
-    return Answer(headline, sentences, facts, f"The best by {winner}", _leaders(record, winner))
+    return Answer(headline, sentences, facts, f"The best by {winner}", record.best(winner, _LEADERS))

@@ -52,7 +52,7 @@ def pack(record: Record) -> dict[str, Any]:
             _figure(rows, field, method if several else None)
             for method, rows in by_method.items()
             for field in (_SIDE_BY_SIDE if several else _HEADINGS)
-            if _is_telling(rows, field)
+            if is_telling(rows, field)
         ],
     }
 
@@ -111,7 +111,8 @@ def _why_left_out(rows: pd.DataFrame, rule: dict[str, Any]) -> Any:
     return sizes.map(wording).to_numpy(object)
 
 
-def _is_telling(rows: pd.DataFrame, field: str) -> bool:
+def is_telling(rows: pd.DataFrame, field: str) -> bool:
+    """Whether the field has values, and says more than the score does."""
     if field not in rows or rows[field].isna().all():
         return False
     return field != "statistic" or not rows[field].equals(rows["score"])

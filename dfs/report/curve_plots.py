@@ -75,7 +75,8 @@ def _label_axes(curve: pd.DataFrame, axes: Axes) -> None:
 
 
 def _draw_elimination(curve: pd.DataFrame, rule: dict[str, Any], axes: Axes) -> None:
-    curve, sign = _as_spoken(curve), _metric(curve).sign
+    sign = _metric(curve).sign
+    curve = _as_spoken(curve)
     means = curve.groupby("size")["score"].mean()
     axes.plot(curve["size"], curve["score"], ".", color=FAINT)
     axes.plot(means.index, means, "o-", color=ACCENT)
@@ -89,7 +90,8 @@ def _draw_elimination(curve: pd.DataFrame, rule: dict[str, Any], axes: Axes) -> 
 
 
 def _tolerance_band(rule: dict[str, Any]) -> tuple[float, float] | None:
-    if None in (rule["score"], rule["best_score"], tolerance := rule["tolerance"]):
+    tolerance = rule["tolerance"]
+    if None in (rule["score"], rule["best_score"], tolerance):
         return None
     if rule["against"] == "previous":
         return rule["score"] - tolerance, rule["score"] + tolerance
@@ -98,7 +100,8 @@ def _tolerance_band(rule: dict[str, Any]) -> tuple[float, float] | None:
 
 def _draw_comparison(methods: list[str], shared_range: list[float], curve: pd.DataFrame, axes: Axes) -> None:
     axes.update_datalim([(1, score) for score in shared_range], updatex=False)
-    everything, subsets = curve["score"][curve["method"] == ALL], curve[curve["method"] != ALL]
+    everything = curve["score"][curve["method"] == ALL]
+    subsets = curve[curve["method"] != ALL]
     styles = {method: figures.method_style(place, method) for place, method in enumerate(methods)}
     styles[RANDOM] = {"color": MUTED, "ls": ":", "marker": ".", "label": "random columns"}
     for method, rows in subsets.groupby("method", sort=False):

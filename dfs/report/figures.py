@@ -23,9 +23,9 @@ from dfs.report.wording import number, shorten, shorten_apart
 INK, MUTED, FAINT, GRID, ACCENT, ALERT = "#1d2530", "#5d6875", "#b9c2cc", "#e9ecef", "#23649c", "#b4500f"
 _COLOURS = (ACCENT, "#d9822b", "#2f9474", "#b8456b", "#7b61b3", "#55aed6", "#8c6b3f", "#97a02c")
 _MARKERS = "osD^vPX"  # One fewer than the colours, so that 56 series all differ.
-MOST_MARKERS = 60
-"""A line of more points shows none of them."""
+_MOST_MARKERS = 60
 _PANEL_INCHES = 5.4
+_TITLE_INCHES = 0.3
 _STYLE: dict[Any, Any] = {
     **dict.fromkeys(["text.parse_math", "text.usetex", "axes.formatter.use_mathtext"], False),
     **dict.fromkeys(["axes.spines.top", "axes.spines.right", "axes.grid", "legend.frameon"], False),
@@ -88,7 +88,8 @@ class Plot(Figure):
 
 def compose(panels: Sequence[Panel], titled: bool = True) -> Plot:
     across = 2 if len(panels) == 4 else min(len(panels), 3)
-    down, height = ceil(len(panels) / across), max(panel.inches for panel in panels) + 0.3 * titled
+    down = ceil(len(panels) / across)
+    height = max(panel.inches for panel in panels) + (_TITLE_INCHES if titled else 0)
     with _styled():
         figure = Plot(figsize=(_PANEL_INCHES * across, height * down), layout="constrained")
         for place, panel in enumerate(panels, 1):
@@ -115,6 +116,11 @@ def to_svg(panel: Panel) -> str:
 def method_style(place: int, method: str) -> dict[str, Any]:
     colour, marker = _COLOURS[place % len(_COLOURS)], _MARKERS[place % len(_MARKERS)]
     return {"color": colour, "marker": marker, "label": shorten(method, 22)}
+
+
+def marker_for(points: int) -> str:
+    """A line of many points shows none of them."""
+    return "o" if points <= _MOST_MARKERS else ""
 
 
 def name_ticks(axis: Axis, names: Sequence[str], most: int, **text: Any) -> None:

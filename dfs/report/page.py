@@ -96,7 +96,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = (wording.counted, wording.duration, wording.number, wording.shorten, subject)
+    helpers = (wording.counted, wording.duration, wording.number, wording.remark, wording.shorten, subject)
     templates.filters |= {helper.__name__: helper for helper in helpers}
     templates.globals["Metric"] = wording.Metric
     return templates

@@ -47,4 +47,5 @@ def for_page(record: Record, kind: str) -> list[Panel]:
     if record.run["command"] == "compare" and kind != "comparison":
         ranking, winner = record.ranking, record.run["comparison"]["winner"]
         record = replace(record, ranking=ranking[ranking["method"] == winner], tables={})
-    return KINDS[kind](record)[: _MOST_BAR_PANELS if kind == "top" else None]
+    panels = KINDS[kind](record)
+    return panels[:_MOST_BAR_PANELS] if kind == "top" else panels

@@ -88,4 +88,5 @@ def _options(name: str, value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         value = [f"{key}={pattern}" for key, patterns in value.items() for pattern in _as_list(patterns)]
     for text in map(str, _as_list(value)):
-        yield f"--{flag}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
+        joint = "=" if text.startswith("-") else " "
+        yield f"--{flag}{joint}{shlex.quote(text)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -23,8 +24,10 @@ def top_bars(record: Record, count: int = BARS) -> list[Panel]:
     panels = []
     for method, rows in _scored(record).items():
         best = rows.head(count)
-        caption = f"The first {len(best):,} of {counted(len(rows), 'scored column')}."
-        caption = caption if len(best) < len(rows) else "Every column that has a score."
+        if len(best) < len(rows):
+            caption = f"The first {len(best):,} of {counted(len(rows), 'scored column')}."
+        else:
+            caption = "Every column that has a score."
         draw = partial(_draw_bars, best, method, record.run)
         inches = max(1.1 + 0.16 * len(best), min(1.2 + 0.25 * len(best), 4.3))
         panels.append(Panel(f"Top columns by {method}", caption + _about_rounds(record.run), draw, inches))
@@ -56,7 +59,8 @@ def _about_rounds(run: dict[str, Any]) -> str:
 
 
 def _draw_bars(rows: pd.DataFrame, method: str, run: dict[str, Any], axes: Axes) -> None:
-    scores, places = rows["score"].to_numpy(float), np.arange(len(rows))
+    scores = rows["score"].to_numpy(float)
+    places = np.arange(len(rows))
     edge = 1.3 * (np.abs(scores[np.isfinite(scores)]).max(initial=0.0) or 1.0)
     lengths = scores.clip(-edge, edge)  # Only infinite scores reach the edge.
     kept = rows["selected"].to_numpy(bool) if "selected" in rows else np.ones(len(rows), bool)
@@ -66,9 +70,8 @@ def _draw_bars(rows: pd.DataFrame, method: str, run: dict[str, Any], axes: Axes)
     for place in places[np.isinf(scores)]:
         axes.text(lengths[place], place, "∞ ", ha="right", va="center", color="white", fontsize=13)
     if "low" in rows and rows["low"].notna().any():
-        low, high = (
-            np.nan_to_num(rows[end], nan=np.nan, posinf=edge, neginf=-edge) for end in ("low", "high")
-        )
+        ends = rows[["low", "high"]].to_numpy(float).T
+        low, high = np.nan_to_num(ends, nan=np.nan, posinf=edge, neginf=-edge)
         axes.hlines(places, low, high, INK, lw=1.2, label=f"{percent(run['intervals']['level'])} interval")
     _draw_probe_line(axes.axvline, run)
     figures.name_ticks(axes.yaxis, rows["feature"].tolist(), most=26)
@@ -90,32 +93,25 @@ def _draw_sorted(by_method: dict[str, pd.DataFrame], run: dict[str, Any], axes: 
     else:
         for place, (method, rows) in enumerate(by_method.items()):
             shares = rows["score"].to_numpy() / (rows["score"].abs().max() or 1.0)
-            axes.plot(
-                np.arange(1, len(rows) + 1), shares, markevery=[0], **figures.method_style(place, method)
-            )
+            style = figures.method_style(place, method)
+            axes.plot(np.arange(1, len(rows) + 1), shares, markevery=[0], **style)
         figures.value_axis(axes.yaxis, "share of the method’s largest score")
     figures.count_axis(axes, "columns in order of score", 1, most)
     figures.legend_below(axes)
 
 
 def _draw_one_curve(rows: pd.DataFrame, axes: Axes) -> None:
-    places, scores = np.arange(1, len(rows) + 1), rows["score"].to_numpy(float)
-    marker = "o" if len(rows) <= figures.MOST_MARKERS else ""
-    if "selected" not in rows:
-        axes.plot(places, scores, color=ACCENT, marker=marker)
-        return
-    axes.plot(places, scores, color=FAINT, marker=marker)
-    if (kept := rows["selected"].to_numpy(bool)).any():
-        marker = "o" if kept.sum() <= figures.MOST_MARKERS else ""
-        axes.plot(
-            places,
-            np.where(kept, scores, np.nan),
-            color=ACCENT,
-            marker=marker,
-            label=None if kept.all() else "kept",
-        )
+    scores = rows["score"].to_numpy(float)
+    places = np.arange(1, len(rows) + 1)
+    colour = FAINT if "selected" in rows else ACCENT
+    axes.plot(places, scores, color=colour, marker=figures.marker_for(len(rows)))
+    if "selected" in rows and rows["selected"].any():
+        kept = rows["selected"].to_numpy(bool)
+        marker = figures.marker_for(kept.sum())
+        label = None if kept.all() else "kept"
+        axes.plot(places, np.where(kept, scores, np.nan), color=ACCENT, marker=marker, label=label)
 
 
-def _draw_probe_line(line: Any, run: dict[str, Any]) -> None:
+def _draw_probe_line(line: Callable[..., Any], run: dict[str, Any]) -> None:
     if (score := run.get("rule", {}).get("probe_score")) is not None:
         line(score, color=ALERT, lw=1.2, ls="--", label="best probe")

@@ -57,7 +57,7 @@ def _closest_pair(pairs: pd.DataFrame) -> str:
 
 def _draw_scree(rows: pd.DataFrame, axes: Axes) -> None:
     for shown, colour, label in ((rows, FAINT, "not used"), (rows[rows["kept"]], ACCENT, "used")):
-        marker = "o" if len(shown) <= figures.MOST_MARKERS else ""
+        marker = figures.marker_for(len(shown))
         named = None if rows["kept"].all() else label
         axes.plot(shown["component"], shown["eigenvalue"], color=colour, marker=marker, label=named)
     axes.set_ylim(bottom=0)
@@ -68,7 +68,8 @@ def _draw_scree(rows: pd.DataFrame, axes: Axes) -> None:
 
 def _draw_heat_map(grid: pd.DataFrame, axes: Axes) -> None:
     image = axes.imshow(grid.to_numpy(float), _SHADES, vmin=0, vmax=1, interpolation="none", aspect="auto")
-    names, size = grid.index.tolist(), 9 if len(grid) <= _ROOMY else 7.5
+    names = grid.index.tolist()
+    size = 9 if len(grid) <= _ROOMY else 7.5
     figures.name_ticks(axes.yaxis, names, most=18, fontsize=size)
     slanted = {"rotation": 55, "ha": "right", "va": "center", "rotation_mode": "anchor"}
     figures.name_ticks(axes.xaxis, names, most=18, fontsize=size, **slanted)

@@ -4,9 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import Any
 
 _CONTEXT = 3  # Letters shown before the place where two names part.
 _METRIC_NAMES = {"r2": "R²", "roc_auc": "ROC AUC", "f1": "F1", "brier_score": "Brier score"}
+DRAWS = {"subsample": "subsample", "bootstrap": "bootstrap draw"}
+"""What one replicate is called, by `--resample`."""
 _SCORE_MEANINGS = {
     "spearman": "|Spearman’s rho|",
     "pearson": "|Pearson’s r|",
@@ -54,8 +57,20 @@ def score_meaning(spec: str) -> str:
     return _SCORE_MEANINGS.get(spec.partition(":")[0].strip(), "score")
 
 
+def remark(standing: dict[str, Any], comparison: dict[str, Any]) -> str:
+    """What to say beside a method or a baseline in a comparison's standings."""
+    if standing in comparison["baselines"]:
+        return "baseline"
+    if standing["method"] == comparison["winner"]:
+        return "winner"
+    if not standing["beats_chance"]:
+        return "no better than chance"
+    return "within noise of the winner" if standing["within_noise"] else ""
+
+
 def counted(count: int, noun: str = "column", plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    plural = plural or f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -88,8 +103,12 @@ def shorten_apart(names: Sequence[str], most: int) -> list[str]:
     labels = [shorten(name, most) for name in names]
     for label in {label for label in labels if labels.count(label) > 1}:
         alike = [place for place, each in enumerate(labels) if each == label]
-        letters = zip(*(names[place] for place in alike), strict=False)
-        start = max(len(list(takewhile(lambda each: len(set(each)) == 1, letters))) - _CONTEXT, 0)
+        start = max(_shared_start([names[place] for place in alike]) - _CONTEXT, 0)
         for place in alike:
             labels[place] = shorten("…" + names[place][start:], most)
     return labels
+
+
+def _shared_start(names: Sequence[str]) -> int:
+    letters_by_place = zip(*names, strict=False)
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, letters_by_place)))

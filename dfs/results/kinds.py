@@ -1,6 +1,6 @@
 """`Ranking`, `Selection` and `Comparison`: one record, seen from Python."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -82,12 +82,12 @@ class Result:
     def __repr__(self) -> str:
         return describe(self.record)
 
-    def _labelled(self, names: Any) -> list[Any]:
+    def _labelled(self, names: Iterable[str]) -> list[Any]:
         """Names as the user's frame had them, such as integers."""
         labels = self.run["input"].get("labels", {})
-        return [
-            tuple(label) if isinstance(label := labels.get(name, name), list) else label for name in names
-        ]
+        found = (labels.get(name, name) for name in names)
+        # JSON made lists of a MultiIndex's tuples.
+        return [tuple(label) if isinstance(label, list) else label for label in found]
 
     def _relabelled(self, frame: pd.DataFrame) -> pd.DataFrame:
         relabel = self.run["input"].get("labels") and "feature" in frame
@@ -107,10 +107,7 @@ class Ranking(Result):
         method = next(iter(self.details)) if method is None else method
         if method not in self.details:
             raise InputError(f"This ranking has no method {method!r}. {suggest(method, self.details)}")
-        ranking = self.record.ranking
-        return self._labelled(
-            ranking["feature"][(ranking["method"] == method) & (ranking["status"] == "ok")][:count]
-        )
+        return self._labelled(self.record.best(method, count))
 
 
 class Selection(Ranking):

@@ -16,3 +16,9 @@ class Record:
     curve: pd.DataFrame | None = None
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     """Further tables by name, such as `eigenvalues`. Those of a method have a `method` column."""
+
+    def best(self, method: str, count: int) -> list[str]:
+        """The method's first columns, among those that have a score."""
+        ranking = self.ranking
+        scored = ranking[(ranking["method"] == method) & (ranking["status"] == "ok")]
+        return scored["feature"][:count].tolist()

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from dfs.report.columns import is_telling
+from dfs.report.wording import DRAWS, counted, remark, shorten, shorten_apart
 from dfs.results.record import Record
 
 _ROWS_SHOWN = 20
@@ -21,12 +23,14 @@ _FIGURES = (
     "frequency",
 )
 _LONGEST_NAME = 60
+_RULES = {"k": "the top of the ranking", "fraction": "the top of the ranking", "fdr": "false discovery rate"}
 
 
 def describe(record: Record) -> str:
     run = record.run
     task = f"{run['task']} of {run['target']!r}" if run["task"] else "no target"
-    heading = f"{run['input']['name']}: {run['rows']:,} rows, {run['columns']:,} candidate columns, {task}"
+    shape = f"{counted(run['rows'], 'row')}, {counted(run['columns'], 'candidate column')}"
+    heading = f"{run['input']['name']}: {shape}, {task}"
     sections = {"rank": _rankings, "select": _selection, "compare": _comparison}[run["command"]](record)
     footing = [_intervals(run["intervals"])] if "intervals" in run else []
     return "\n\n".join([heading, *sections, *footing])
@@ -34,38 +38,34 @@ def describe(record: Record) -> str:
 
 def _intervals(made: dict[str, Any]) -> str:
     counts = " or ".join(f"{count:,}" for count in sorted(set(made["replicates_by_method"].values())))
-    draws = {"subsample": "subsamples", "bootstrap": "bootstrap draws"}[made["resample"]]
+    draws = f"{DRAWS[made['resample']]}s"
     return f"low, high and ranks are {100 * made['level']:g}% intervals, from {counts} {draws}."
 
 
 def _comparison(record: Record) -> list[str]:
     found = record.run["comparison"]
-    rows = [
-        [_name(each["method"]), _name(each["model"]), f"{each['size']:,}", _number(each["score"]),
-         _number(each["std_error"], 2), _remark(each, found)]
-        for each in found["standings"] + found["baselines"]
-    ]  # fmt: skip
+    rows = [_standing(each, found) for each in found["standings"] + found["baselines"]]
     heads = ["method", "model", "columns", found["metric"], "±", ""]
     constant = ["constant", "", "0", _number(found["constant_score"]), "", "baseline"]
     title = f"Each method at its best, over {found['folds']} folds"
     return [_verdict(found), f"{title}\n{align([heads, *rows, constant], text_columns=(0, 1, 5))}"]
 
 
-def _remark(standing: dict[str, Any], found: dict[str, Any]) -> str:
-    if standing in found["baselines"]:
-        return "baseline"
-    if standing["method"] == found["winner"]:
-        return "winner"
-    if not standing["beats_chance"]:
-        return "no better than chance"
-    return "within noise of the winner" if standing["within_noise"] else ""
+def _standing(standing: dict[str, Any], found: dict[str, Any]) -> list[str]:
+    return [
+        shorten(standing["method"], _LONGEST_NAME),
+        shorten(standing["model"], _LONGEST_NAME),
+        f"{standing['size']:,}",
+        _number(standing["score"]),
+        _number(standing["std_error"], 2),
+        remark(standing, found),
+    ]
 
 
 def _verdict(found: dict[str, Any]) -> str:
     if found["winner"] is None:
         return "No method beats chance."
-    columns = f"{found['size']:,} column{'s' * (found['size'] != 1)}"
-    winner = f"{found['winner']} wins, with {found['model']} on {columns}."
+    winner = f"{found['winner']} wins, with {found['model']} on {counted(found['size'])}."
     if found["runner_up"] is None:
         return winner
     lead = f"{_number(found['lead'], 2)} ± {_number(found['lead_std_error'], 2)}"
@@ -80,74 +80,65 @@ def _rankings(record: Record) -> list[str]:
 
 def _selection(record: Record) -> list[str]:
     run = record.run
-    rule = {
-        "k": "the top of the ranking",
-        "fraction": "the top of the ranking",
-        "fdr": "false discovery rate",
-    }
-    how = f"{next(iter(run['methods']))}, {rule.get(run['rule']['name'], run['rule']['name'])}"
+    method = next(iter(run["methods"]))
+    rule = _RULES.get(run["rule"]["name"], run["rule"]["name"])
     kept = record.ranking[record.ranking["selected"]]
-    sections = [f"Keep {len(kept):,} of {run['columns']:,} columns ({how})"]
+    answer = f"Keep {len(kept):,} of {counted(run['columns'])} ({method}, {rule})"
     if len(kept):
-        sections[0] += "\n" + _columns(kept, _SELECTED_SHOWN)
-    return [*sections, _check(run["scores"])] if run.get("scores") else sections
+        answer += "\n" + _columns(kept, _SELECTED_SHOWN)
+    return [answer, _check(run["scores"])] if run.get("scores") else [answer]
 
 
 def _check(scores: dict[str, Any]) -> str:
-    heads, rows = ["", "columns", scores["metric"], "±", "prediction time"], []
-    for name in ("all", "selected"):
-        seconds = scores["predict_seconds"][name]
-        figures = [_number(scores[name]), _number(scores["std_error"][name], 2), f"{1000 * seconds:.3g} ms"]
-        rows.append([name, f"{scores['columns'][name]:,}", *figures])
-        if "out_of_bag" in scores:
-            rows[-1].append(_number(scores["out_of_bag"][name]))
-    heads += ["out of bag"] * ("out_of_bag" in scores)
-    title = "{model}, fitted on {rows_fitted:,} rows and scored on {rows_scored:,} untouched rows".format(
-        **scores
+    names = ["all", "selected"]
+    cells = {
+        "": names,
+        "columns": [f"{scores['columns'][name]:,}" for name in names],
+        scores["metric"]: [_number(scores[name]) for name in names],
+        "±": [_number(scores["std_error"][name], 2) for name in names],
+        "prediction time": [f"{1000 * scores['predict_seconds'][name]:.3g} ms" for name in names],
+    }
+    if "out_of_bag" in scores:
+        cells["out of bag"] = [_number(scores["out_of_bag"][name]) for name in names]
+    title = (
+        f"{scores['model']}, fitted on {scores['rows_fitted']:,} rows "
+        f"and scored on {scores['rows_scored']:,} untouched rows"
     )
-    return f"{title}\n{align([heads, *rows], text_columns=(0,))}"
+    return f"{title}\n{_table(cells, text_columns=(0,))}"
 
 
 def _columns(ranking: pd.DataFrame, most: int) -> str:
     shown = ranking.head(most)
-    figures = [name for name in _FIGURES if name in shown and shown[name].notna().any()]
-    if "statistic" in figures and shown["statistic"].equals(shown["score"]):
-        figures.remove("statistic")
-    spans = ["ranks"] * ("rank_low" in shown)
-    rows = [
-        [
-            str(row["rank"]),
-            _name(row["feature"]),
-            *(_number(row[name]) for name in figures),
-            *(_span(row["rank_low"], row["rank_high"]) for _ in spans),
-            row["status"] * (row["status"] != "ok"),
-        ]
-        for row in shown.to_dict("records")
-    ]
-    heads = ["rank", "feature", *figures, *spans, ""]
-    table = align([heads, *rows], text_columns=(1, len(heads) - 1))
+    cells = {
+        "rank": [str(rank) for rank in shown["rank"]],
+        "feature": shorten_apart(shown["feature"].tolist(), _LONGEST_NAME),
+        **{name: [_number(value) for value in shown[name]] for name in _FIGURES if is_telling(shown, name)},
+    }
+    if "rank_low" in shown:
+        cells["ranks"] = list(map(_span, shown["rank_low"], shown["rank_high"]))
+    cells[""] = ["" if status == "ok" else status for status in shown["status"]]
+    table = _table(cells, text_columns=(1, len(cells) - 1))
     return table if len(ranking) <= most else f"{table}\n  … and {len(ranking) - most:,} more"
 
 
 def _span(low: int | None, high: int | None) -> str:
-    return "" if pd.isna(low) else str(low) if low == high else f"{low}–{high}"
-
-
-def _name(name: str) -> str:
-    # A name must not move the cursor or colour the terminal.
-    name = name if name.isprintable() else repr(name)
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 21]}…{name[-20:]}"
+    if pd.isna(low):
+        return ""
+    return str(low) if low == high else f"{low}–{high}"
 
 
 def _number(value: float | None, digits: int = 4) -> str:
     return "" if value is None or pd.isna(value) else f"{value:.{digits}g}"
 
 
+def _table(cells: dict[str, list[str]], text_columns: Sequence[int]) -> str:
+    """From each column's cells by its heading."""
+    return align([list(cells), *zip(*cells.values(), strict=True)], text_columns)
+
+
 def align(rows: Sequence[Sequence[str]], text_columns: Sequence[int]) -> str:
     """Text to the left and numbers to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    padded = (
-        [(str.ljust if k in text_columns else str.rjust)(cell, widths[k]) for k, cell in enumerate(row)]
-        for row in rows
-    )
+    pads = [str.ljust if place in text_columns else str.rjust for place in range(len(widths))]
+    padded = ([pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)] for row in rows)
     return "\n".join(("  " + "  ".join(cells)).rstrip() for cells in padded)

@@ -145,7 +145,7 @@ def test_nothing_is_imported_before_it_is_needed():
     script = """
 import sys, dfs
 result = dfs.rank("example:iris", method="f_test")
-assert not {"dfs.report", "matplotlib"} & set(sys.modules)
+assert not {"dfs.report.page", "matplotlib"} & set(sys.modules)
 result._repr_html_()
 assert "matplotlib" not in sys.modules
 result.plot()
