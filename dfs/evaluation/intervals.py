@@ -21,7 +21,9 @@ from dfs.selection import Choice, Rule, choose
 from dfs.selection.cuts import cut
 from dfs.table.dataset import View
 
-STATISTICAL_REPLICATES, MODEL_REPLICATES, ELIMINATION_REPLICATES = 100, 20, 10
+STATISTICAL_REPLICATES = 100
+MODEL_REPLICATES = 20
+ELIMINATION_REPLICATES = 10
 _RANKED_SHARE = 0.8  # Of the rows, when some are set aside to score the selection.
 
 Work = Callable[[View], Awaitable[Choice]]
@@ -91,12 +93,16 @@ class _Study:
 
     @property
     def count(self) -> int:
-        by_cost = MODEL_REPLICATES if self.fits_models else STATISTICAL_REPLICATES
-        return self.resampling.replicates or (ELIMINATION_REPLICATES if self.eliminates else by_cost)
+        if self.resampling.replicates:
+            return self.resampling.replicates
+        if self.eliminates:
+            return ELIMINATION_REPLICATES
+        return MODEL_REPLICATES if self.fits_models else STATISTICAL_REPLICATES
 
     async def run(self, whole: Work, again: Work, sharers: int = 1) -> tuple[Choice, list[_Replicate]]:
         views = [self.view.on(each) for each in self.resampling.draw(self.view.dataset, self.count)]
-        size, repeat = await at_once(self.method, self.view, sharers), partial(self._replicate, again)
+        size = await at_once(self.method, self.view, sharers)
+        repeat = partial(self._replicate, again)
         if not self.fits_models:  # Asked for together, the estimate and the replicates share their pass.
             estimate, replicates = await gather(whole(self.view), in_batches(repeat, views, size))
             return estimate, replicates
@@ -109,46 +115,48 @@ class _Study:
 
     async def _replicate(self, work: Work, view: View) -> _Replicate:
         choice = await work(view)
-        scores, ranks = choice.scores, None
+        scores = choice.scores
         # A column that is constant in these rows, or is not reached, has shown no worth and comes last.
         unscored = np.isnan(scores.score)
-        pivot = (
-            np.zeros(len(view)) if unscored.all() else np.where(unscored, 0, self.scale.pivot(scores, view))
-        )
-        if not self.ordered_by_score:
-            ranks = np.where(unscored, len(view), ranks_of(scores))
+        if unscored.all():
+            pivot = np.zeros(len(view))
+        else:
+            pivot = np.where(unscored, 0, self.scale.pivot(scores, view))
+        ranks = None if self.ordered_by_score else np.where(unscored, len(view), ranks_of(scores))
         return _Replicate(pivot, ranks, choice.selected)
 
     def add_bounds(self, estimate: Scores, replicates: Sequence[_Replicate], rows_used: float = 1.0) -> None:
         """`rows_used` is the estimate's share of the rows that the replicates were drawn from."""
-        scored, ends = ~np.isnan(estimate.score), np.full((4, len(self.view)), np.nan)
+        names = ("low", "high", "rank_low", "rank_high")
+        ends = np.full((len(names), len(self.view)), np.nan)
+        scored = ~np.isnan(estimate.score)
         if scored.any():
             ends[:2] = self._score_bounds(estimate, replicates, rows_used)
             ends[2:] = self._rank_bounds(estimate, replicates, ends[:2])
         shown = {name: values for name, values in estimate.fields.items() if not name.startswith(WORKING)}
-        names = ("low", "high", "rank_low", "rank_high")
         estimate.fields = shown | dict(zip(names, np.where(scored, ends, np.nan), strict=True))
         estimate.notes += doubts_about_resampling(self.view.dataset)
 
     def _score_bounds(
         self, estimate: Scores, replicates: Sequence[_Replicate], rows_used: float
     ) -> np.ndarray:
-        slices, pivots = self.view.dataset.plan.slices, np.array([each.pivot for each in replicates])
+        slices = self.view.dataset.plan.slices
+        pivots = np.array([each.pivot for each in replicates])
         spread = pivots.std(axis=0, ddof=1)
         if self.fits_models and self.resampling.resample == "bootstrap":
             # A model takes a repeated row for more evidence and overfits, which shifts every replicate alike.
             spread = np.hypot(spread, pivots.mean(axis=0) - self.scale.pivot(estimate, self.view))
         error = spread * self.resampling.stretch(slices) / np.sqrt(rows_used)
-        bounds = self.scale.bounds(
-            estimate, self.view, error, self.resampling.multiplier(slices, len(pivots))
-        )
-        return bounds[:, self._speakers(estimate)]
+        t = self.resampling.multiplier(slices, len(pivots))
+        return self.scale.bounds(estimate, self.view, error, t)[:, self._speakers(estimate)]
 
     def _speakers(self, estimate: Scores) -> np.ndarray:
         """Per column, the one whose interval it takes: itself, or the strongest of its `--together` set."""
-        speakers, scored = np.arange(len(self.view)), ~np.isnan(estimate.score)
+        speakers = np.arange(len(self.view))
         if self.view.dataset.columns.sets:
-            sizes, units = np.abs(self.scale.pivot(estimate, self.view)), self.view.unit_numbers()
+            scored = ~np.isnan(estimate.score)
+            sizes = np.abs(self.scale.pivot(estimate, self.view))
+            units = self.view.unit_numbers()
             order = np.lexsort((estimate.fields.get("p_value", sizes), -np.where(scored, sizes, -1), units))
             speakers[scored] = order[np.searchsorted(units[order], units[scored])]
         return speakers
@@ -174,7 +182,9 @@ def _attempt(
     try:
         return drive(views[0].dataset.engine, gather(*map(repeat, views)))
     except TooFewRows as error:
-        return [error] if len(views) == 1 else [each for view in views for each in _attempt(repeat, [view])]
+        if len(views) == 1:
+            return [error]
+        return [outcome for view in views for outcome in _attempt(repeat, [view])]
 
 
 def _failure_notes(outcomes: Sequence[_Replicate | TooFewRows]) -> list[Note]:
@@ -184,6 +194,5 @@ def _failure_notes(outcomes: Sequence[_Replicate | TooFewRows]) -> list[Note]:
     failed = f"{len(errors)} of {len(outcomes)} replicates could not be fitted"
     if len(outcomes) - len(errors) < max(LEAST_REPLICATES, len(outcomes) / 2):
         raise InputError(f"--intervals: {failed}, as each has only part of the rows. {errors[0]}")
-    return [
-        Note("replicates_left_out", f"{failed} and are left out, so intervals may be too narrow. {errors[0]}")
-    ]
+    message = f"{failed} and are left out, so intervals may be too narrow. {errors[0]}"
+    return [Note("replicates_left_out", message)]

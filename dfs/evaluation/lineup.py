@@ -1,29 +1,62 @@
-"""What a comparison tries when it is not told: methods, models, sizes and the metric."""
+"""What a comparison tries: methods, models, folds, sizes and the metric, as asked for or by default."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from dfs.errors import InputError
 from dfs.methods import METHODS, DropColumn, Method, Ols, Pca
 from dfs.methods.model_based import ModelMethod
-from dfs.models import Model
+from dfs.models import Model, resolve_model
 from dfs.refits import Fitting, Split, Splitter
 from dfs.table.dataset import View
 
+T = TypeVar("T")
 MODELS = ("linear", "forest", "boosted")
 FOLDS = 5
 _SIZES = (1, 2, 3, 5, 10, 20)
-_WIDE, _SIZE_WHEN_WIDE = 1000, 50
+_WIDE = 1000
+_SIZE_WHEN_WIDE = 50
 _LARGEST_MATRIX = 2000
-_MOST_DROPPED_COLUMNS, _MOST_DROPPED_CELLS = 20, 50_000
+_MOST_DROPPED_COLUMNS = 20
+_MOST_DROPPED_CELLS = 50_000
 _MOST_FITTED_CELLS = 50_000_000
+
+
+def methods(
+    view: View, named: Mapping[str, Method] | None, fitting: Fitting
+) -> tuple[dict[str, Method], dict[str, str]]:
+    """As `default_methods` where none is named. A named one that does not suit the table is refused."""
+    if named is None:
+        return default_methods(view, fitting)
+    ready = {name: method.with_fitting(fitting) for name, method in named.items()}
+    for method in ready.values():
+        method.check(view.dataset)
+        if not method.applies_to(view).any():
+            raise InputError(
+                f"--method {method.spec} needs numeric columns, and every candidate is categorical. "
+                "Use mutual_info or chi2 instead."
+            )
+    return ready, {}
 
 
 def default_methods(view: View, fitting: Fitting) -> tuple[dict[str, Method], dict[str, str]]:
     """The methods that suit the table at a reasonable cost, and why each other one is left out."""
-    methods = {name: kind().with_fitting(fitting) for name, kind in METHODS.items()}
-    reasons = {name: _unsuited(each, view) or _too_costly(each, view) for name, each in methods.items()}
+    every = {name: kind().with_fitting(fitting) for name, kind in METHODS.items()}
+    reasons = {name: _unsuited(each, view) or _too_costly(each, view) for name, each in every.items()}
     left_out = {name: reason for name, reason in reasons.items() if reason}
-    return {name: each for name, each in methods.items() if name not in left_out}, left_out
+    return {name: each for name, each in every.items() if name not in left_out}, left_out
+
+
+def fittings(view: View, models: Sequence[Any] | None, fitting: Fitting) -> tuple[list[Fitting], str]:
+    """One for each model, and the name of the metric that they share."""
+    resolved = _named_apart(models or MODELS)
+    metric = fitting.metric or shared_metric(resolved, view.dataset.plan.classes)
+    by_model = [replace(fitting, model=model, metric=metric) for model in resolved]
+    # Resolving also refuses a model that cannot take this target, so none is skipped.
+    metrics = [each.resolve(view.dataset)[1] for each in by_model]
+    return by_model, metrics[0].name
 
 
 def folds(view: View, fitting: Fitting) -> list[Split]:
@@ -34,7 +67,7 @@ def folds(view: View, fitting: Fitting) -> list[Split]:
 def default_sizes(width: int) -> list[int]:
     """Small enough to leave something out: with nearly all columns, every method is alike."""
     sizes = [size for size in _SIZES if size <= max(0.8 * width, 1)][-3:]
-    return sizes + [_SIZE_WHEN_WIDE] * (width >= _WIDE)
+    return [*sizes, _SIZE_WHEN_WIDE] if width >= _WIDE else sizes
 
 
 def shared_metric(models: Sequence[Model], classes: int) -> str:
@@ -43,6 +76,33 @@ def shared_metric(models: Sequence[Model], classes: int) -> str:
     if len(defaults) == 1:
         return defaults.pop()
     return "neg_brier_score" if defaults <= {"neg_log_loss", "neg_brier_score"} else "accuracy"
+
+
+async def unless_refused(work: Awaitable[T], optional: bool) -> T | InputError:
+    """Some limits, such as those on a linear model's terms, are known only once the levels are counted."""
+    try:
+        return await work
+    except InputError as error:
+        if not optional:
+            raise
+        return error
+
+
+def first_sentence(error: InputError) -> str:
+    """The cause, without the remedy."""
+    return str(error).split(". ")[0].removesuffix(".")
+
+
+def _named_apart(given: Sequence[Any]) -> list[Model]:
+    """The repr of an estimator is shortened, so different ones may read alike."""
+    distinct = {each if isinstance(each, str) else id(each): each for each in given}
+    models: dict[str, Model] = {}
+    for each in distinct.values():
+        model = copy(resolve_model(each))
+        if model.name in models:
+            model.name += f" #{len(models) + 1}"
+        models[model.name] = model
+    return list(models.values())
 
 
 def _unsuited(method: Method, view: View) -> str | None:
@@ -58,22 +118,17 @@ def _unsuited(method: Method, view: View) -> str | None:
 
 
 def _too_costly(method: Method, view: View) -> str | None:
-    dataset, columns = view.dataset, len(view)
+    dataset = view.dataset
+    columns = len(view)
     if isinstance(method, Ols | Pca) and (side := min(columns, dataset.rows)) > _LARGEST_MATRIX:
         return f"it would decompose a matrix of {side:,} × {side:,} in every fold"
     if not isinstance(method, ModelMethod):
         return None
     rows = min(dataset.rows, method.fitting.sample_rows(dataset))
     fits = (FOLDS + 1) * method.fitting.fold_count(dataset)
-    if isinstance(method, DropColumn) and (
-        columns > _MOST_DROPPED_COLUMNS or rows * columns > _MOST_DROPPED_CELLS
-    ):
+    too_many_to_drop = columns > _MOST_DROPPED_COLUMNS or rows * columns > _MOST_DROPPED_CELLS
+    if isinstance(method, DropColumn) and too_many_to_drop:
         return f"it would take up to {fits * (columns + 1):,} fits"
     if rows * columns > _MOST_FITTED_CELLS:
         return f"it would take {fits} fits of {rows:,} rows × {columns:,} columns"
     return None
-
-
-def first_sentence(error: InputError) -> str:
-    """The cause, without the remedy."""
-    return str(error).split(". ")[0].removesuffix(".")

@@ -30,12 +30,13 @@ class Resampling:
 
     def draw(self, dataset: Dataset, count: int) -> list[Subset]:
         """The slices are not stratified: the classes' shares vary from sample to sample too."""
-        slices, generator = dataset.plan.slices, np.random.default_rng([dataset.plan.seed, 1])
+        slices = dataset.plan.slices
         if slices < LEAST_SLICES:
             raise InputError(
                 f"--intervals needs at least {LEAST_SLICES} {_units(dataset)} to resample, and there are "
                 f"{slices}. Use more data, or leave out --intervals."
             )
+        generator = np.random.default_rng([dataset.plan.seed, 1])
         if self.resample == "bootstrap":
             draws = [generator.integers(slices, size=slices) for _ in range(count)]
         else:
@@ -50,10 +51,8 @@ class Resampling:
 
     def multiplier(self, slices: int, replicates: int) -> float:
         """Student's t. The error is known only as well as the slices and the replicates both allow."""
-        from scipy.special import stdtrit
-
         freedom = 1 / (1 / (slices - 1) + 1 / (replicates - 1))
-        return float(stdtrit(freedom, (1 + self.level) / 2))
+        return student_t(freedom, (1 + self.level) / 2)
 
     def describe(self, dataset: Dataset, replicates: dict[str, int]) -> dict[str, Any]:
         """For `run.json`. `replicates` are those that each method used."""
@@ -67,7 +66,8 @@ class Resampling:
 
 
 def doubts_about_resampling(dataset: Dataset) -> list[Note]:
-    plan, notes = dataset.plan, []
+    plan = dataset.plan
+    notes = []
     if plan.slices < SLICES:
         message = (
             f"With so few {_units(dataset)}, intervals resample {plan.slices} slices of the table rather than "
@@ -81,6 +81,13 @@ def doubts_about_resampling(dataset: Dataset) -> list[Note]:
         )
         notes.append(Note("rough_intervals", message, (str(plan.roles.target),)))
     return notes
+
+
+def student_t(freedom: float, share: float) -> float:
+    """The value below which this share of Student's distribution lies."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, share))
 
 
 def _kept(slices: int) -> int:

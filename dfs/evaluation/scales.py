@@ -34,10 +34,9 @@ from dfs.table.dataset import View
 
 WORKING = "_"
 """Starts the names of the fields that only a scale reads."""
-_LEAST_UNEXPLAINED, _LARGEST_F = (
-    1e-13,
-    1e100,
-)  # A copy of the target has an infinite F, and needs a finite pivot.
+# A copy of the target has an infinite F, and needs a finite pivot.
+_LEAST_UNEXPLAINED = 1e-13
+_LARGEST_F = 1e100
 
 
 @dataclass(frozen=True)
@@ -202,17 +201,15 @@ def _contrasts(view: View) -> int:
 class _FTestWithEffect(FTest):
     async def score(self, view: View) -> Scores:
         classes = view.dataset.plan.classes
-        scores, sums = await gather(
-            super().score(view), scan(PairMoments() if classes <= 2 else ClassMoments(classes), view)
-        )
+        moments = PairMoments() if classes <= 2 else ClassMoments(classes)
+        scores, sums = await gather(super().score(view), scan(moments, view))
         if classes <= 2:
-            terms, r = 1, correlation(sums)
+            terms = 1
+            r = correlation(sums)
         else:
             _, present, between, within = sums.T
-            terms, r = (
-                np.maximum(present - 1, 1),
-                np.sqrt(between / np.where(between > 0, between + within, 1)),
-            )
+            terms = np.maximum(present - 1, 1)
+            r = np.sqrt(between / np.where(between > 0, between + within, 1))
         scores.fields["_effect"] = r / np.sqrt(np.maximum(1 - r**2, _LEAST_UNEXPLAINED))
         scores.fields["_freedom"] = (sums[:, 0] - terms - 1) / terms
         return scores

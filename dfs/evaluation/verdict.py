@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dfs.evaluation.resampling import student_t
 from dfs.methods.base import rounding
 from dfs.refits import Trial
 
@@ -25,6 +26,10 @@ class Entry:
     """The training rows' constant prediction, scored on the same rows."""
 
     @property
+    def is_baseline(self) -> bool:
+        return self.method in (ALL, RANDOM)
+
+    @property
     def scores(self) -> np.ndarray:
         return np.array([trial.score for trial in self.folds])
 
@@ -36,7 +41,7 @@ class Entry:
         """A one-sided paired test against the constant, with the risk shared among all the entries tried."""
         own, constant = Trial.pooled(self.folds), Trial.pooled(self.constant)
         gain, error = own.gain_over(constant)
-        needed = _t(len((own.proper or own).parts) - 1, 1 - _RISK / comparisons) * error
+        needed = student_t(len((own.proper or own).parts) - 1, 1 - _RISK / comparisons) * error
         return bool(gain > needed + rounding(np.array([own.score]))[0])
 
 
@@ -45,13 +50,14 @@ def judge(entries: Sequence[Entry]) -> dict[str, Any]:
     by_method: dict[str, list[Entry]] = {}
     for entry in entries:
         by_method.setdefault(entry.method, []).append(entry)
-    tried = sum(entry.method not in (ALL, RANDOM) for entry in entries)
+    tried = sum(not entry.is_baseline for entry in entries)
     best = _best_first([_best_first(each)[0] for each in by_method.values()])
     rows = {
         entry: _standing(entry, any(each.beats_chance(tried) for each in by_method[entry.method]))
         for entry in best
     }
-    first, *others = contenders = [entry for entry in best if entry.method not in (ALL, RANDOM)]
+    contenders = [entry for entry in best if not entry.is_baseline]
+    first, *others = contenders
     beats_chance = any(rows[entry]["beats_chance"] for entry in contenders)
     return {
         "winner": first.method if beats_chance else None,
@@ -64,7 +70,7 @@ def judge(entries: Sequence[Entry]) -> dict[str, Any]:
         "standings": [
             rows[entry] | {"within_noise": _lead(first, entry)["within_noise"]} for entry in contenders
         ],
-        "baselines": [rows[entry] for entry in best if entry not in contenders],
+        "baselines": [rows[entry] for entry in best if entry.is_baseline],
     }
 
 
@@ -88,8 +94,9 @@ def _lead(first: Entry, second: Entry | None) -> dict[str, Any]:
     if second is None:
         return dict.fromkeys(("runner_up", "lead", "lead_std_error", "within_noise"))
     differences = first.scores - second.scores
-    lead, error = max(float(differences.mean()), 0.0), _std_error(differences)
-    noise = _t(len(differences) - 1, 1 - _RISK / 2) * error + rounding(np.array([first.score]))[0]
+    lead = max(float(differences.mean()), 0.0)
+    error = _std_error(differences)
+    noise = student_t(len(differences) - 1, 1 - _RISK / 2) * error + rounding(np.array([first.score]))[0]
     return {
         "runner_up": second.method,
         "lead": lead,
@@ -101,9 +108,3 @@ def _lead(first: Entry, second: Entry | None) -> dict[str, Any]:
 def _std_error(by_fold: np.ndarray) -> float:
     """Folds share training rows, so they vary too little. The second term is Nadeau and Bengio's correction."""
     return float(by_fold.std(ddof=1) * np.sqrt(1 / len(by_fold) + 1 / (len(by_fold) - 1)))
-
-
-def _t(freedom: int, share: float) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, share))

@@ -53,11 +53,15 @@ class Fitting:
     def folds_of(self, splitter: Splitter, dataset: Dataset) -> tuple[list[Split], list[Note]]:
         wanted = self.fold_count(dataset)
         folds = splitter.folds(wanted, at_most=self.folds is None)
-        message = f"There are too few rows, groups or periods for {wanted} folds, so {len(folds)} are used."
-        return folds, [Note("few_folds", message)] * (len(folds) < wanted)
+        return folds, few_folds_notes(wanted, len(folds))
 
     def fold_count(self, dataset: Dataset) -> int:
         """Five, or three where there are rows enough to make three as steady."""
         return self.folds or (
             5 if min(dataset.rows, self.sample_rows(dataset)) <= _ROWS_FOR_FEWER_FOLDS else 3
         )
+
+
+def few_folds_notes(wanted: int, used: int) -> list[Note]:
+    message = f"There are too few rows, groups or periods for {wanted} folds, so {used} are used."
+    return [Note("few_folds", message)] if used < wanted else []
