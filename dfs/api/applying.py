@@ -28,52 +28,62 @@ def apply(
     `data` has them. `placement` takes `cluster`, `workers`, `memory`, `wait` and `progress`.
     """
     selection = run if isinstance(run, Result) else load(run, storage_options)
-    if not isinstance(selection, Selection):
-        raise InputError(
-            f"This is a run of {selection.run['command']}, which selects nothing. Apply a run of select."
-        )
-    if failed := selection.run["failed"]:
+    _require_passed_selection(selection)
+    if not isinstance(run, Result):
+        _protect_run(RunFolder(run, storage_options), output)
+    _protect_input(selection.run["input"], output)
+    texts = set(selection.run["input"]["text_columns"])
+    with connect(**placement) as engine:
+        source = open_source(data, engine, as_list(where), storage_options, as_text=texts)
+        columns = _columns_to_write(selection.run, source)
+        _check_kinds(source, columns, texts)
+        for note in source.notes:
+            engine.log(f"Note [{note.code}]: {note.message}")
+        key = selection.run["key"]
+        return write_columns(source, columns, output, engine, overwrite, storage_options, key)
+
+
+def _require_passed_selection(result: Result) -> None:
+    if not isinstance(result, Selection):
+        command = result.run["command"]
+        raise InputError(f"This is a run of {command}, which selects nothing. Apply a run of select.")
+    if failed := result.run["failed"]:
         raise InputError(
             f"This run failed on {listing(failed)}, so it is not applied. Mend the cause and select again."
         )
-    if not isinstance(run, Result) and _replaces_run(output, RunFolder(run, storage_options)):
+
+
+def _protect_run(folder: RunFolder, output: Any) -> None:
+    if overlaps([f"{folder.name}/{name}" for name in FILES], output):
         raise InputError(
             f"The output {redact(output)} would replace the run's own files. Choose another path."
         )
-    trained_on = selection.run["input"]
+
+
+def _protect_input(trained_on: Mapping[str, Any], output: Any) -> None:
     if overlaps(trained_on["locations"], output):
         raise InputError(
             f"The output {redact(output)} overlaps the run's input {trained_on['name']}. Choose a path outside it."
         )
-    texts = set(trained_on["text_columns"])
-    with connect(**placement) as engine:
-        source = open_source(data, engine, as_list(where), storage_options, as_text=texts)
-        place = {name: at for at, name in enumerate(source.schema.names)}
-        roles = [name for name in trained_on["roles"].values() if name in place]
-        columns = sorted(
-            dict.fromkeys([*selection.run["selected"], *roles]), key=lambda name: place.get(name, -1)
-        )
-        _check_kinds(source, [name for name in columns if name in place], texts)
-        for note in source.notes:
-            engine.log(f"Note [{note.code}]: {note.message}")
-        return write_columns(
-            source, columns, output, engine, overwrite, storage_options, selection.run["key"]
-        )
+
+
+def _columns_to_write(run: Mapping[str, Any], source: Source) -> list[str]:
+    """In the source's order. A selected column that it lacks stays in, for the writer to refuse."""
+    place = {name: at for at, name in enumerate(source.schema.names)}
+    roles = [name for name in run["input"]["roles"].values() if name in place]
+    return sorted(dict.fromkeys([*run["selected"], *roles]), key=lambda name: place.get(name, -1))
 
 
 def _check_kinds(source: Source, columns: Sequence[str], texts: set[str]) -> None:
     """`texts` held text when the selection was made."""
-    source.refuse_doubts(
-        set(columns) - texts, "if they are labels, select again on data like this with --categorical"
-    )
-    for name in columns:
+    known = set(source.schema.names)
+    present = [name for name in columns if name in known]
+    remedy = "if they are labels, select again on data like this with --categorical"
+    source.refuse_doubts(set(present) - texts, remedy)
+    for name in present:
         kind = source.schema.field(name).type
         if kind != "null" and (kind.num_fields or is_text(kind) != (name in texts)):
             raise InputError(
                 f"Column {name!r} held {'text' if name in texts else 'numbers'} in the run, but holds {kind} in "
                 f"{source.name}. Store it alike in both, or select again."
             )
-
-
-def _replaces_run(output: Any, folder: RunFolder) -> bool:
-    return overlaps([f"{folder.name}/{name}" for name in FILES], output)

@@ -28,8 +28,12 @@ class Previous:
                     f"--previous {given.name} is a run of {run['command']}. Give the folder of a selection."
                 )
             return cls._behind(run, given, out) if run["failed"] else cls(given.name, run["selected"])
-        if given.files.isfile(given.path):
+        if given.is_file():
             raise InputError(f"--previous {given.name} is a file. Give the folder of a selection.")
+        return cls._last_in(given, out)
+
+    @classmethod
+    def _last_in(cls, given: RunFolder, out: RunFolder | None) -> "Previous":
         folders = given.subfolders()
         if out is not None and posixpath.dirname(out.name) == given.name:
             # A night that is run late is still compared with the one before it.
@@ -44,9 +48,8 @@ class Previous:
     def _behind(cls, failed: Mapping[str, Any], given: RunFolder, out: RunFolder | None) -> "Previous":
         """A failed run was never accepted, so what it was compared with still stands."""
         if changes := failed.get("changes"):
-            return cls(
-                changes["previous"], _only_in(failed["selected"], changes["entered"]) + changes["left"]
-            )
+            stayed = _only_in(failed["selected"], changes["entered"])
+            return cls(changes["previous"], stayed + changes["left"])
         if out is None or out.name != given.name:
             raise InputError(
                 f"--previous {given.name} failed on {listing(failed['failed'])}. "
@@ -58,26 +61,24 @@ class Previous:
         """Whether a finished run has yet to be compared with this selection."""
         if self.selected is None or self.name == folder.name:
             return False
-        return self._differences(run["selected"])[0]["changes"] != run.get("changes")
+        return self.compared(run)["changes"] != run.get("changes")
 
     def compared(self, run: Mapping[str, Any]) -> dict[str, Any]:
         """The content of `run.json` with this comparison, in place of any other."""
-        facts, notes = self._differences(run["selected"])
-        kept = [note for note in run["notes"] if note["code"] not in _CODES]
-        return {**run, **facts, "notes": kept + describe_notes(notes)}
-
-    def _differences(self, selected: Sequence[str]) -> tuple[dict[str, Any], list[Note]]:
+        others = [note for note in run["notes"] if note["code"] not in _CODES]
         if self.selected is None:
-            return {}, [Note("no_previous", f"{self.name} holds no earlier selection to compare with.")]
-        entered, left = _only_in(selected, self.selected), _only_in(self.selected, selected)
-        facts = {"changes": {"previous": self.name, "entered": entered, "left": left}}
-        moves = [
-            f"{listing(names, most=20)} {verb}"
-            for verb, names in (("entered", entered), ("left", left))
-            if names
-        ]
-        message = f"Since {self.name}, {' and '.join(moves)}."
-        return facts, [Note("selection_changed", message, (*entered, *left))] if moves else []
+            note = Note("no_previous", f"{self.name} holds no earlier selection to compare with.")
+            return {**run, "notes": others + describe_notes([note])}
+        entered = _only_in(run["selected"], self.selected)
+        left = _only_in(self.selected, run["selected"])
+        notes = [self._change_note(entered, left)] if entered or left else []
+        changes = {"previous": self.name, "entered": entered, "left": left}
+        return {**run, "changes": changes, "notes": others + describe_notes(notes)}
+
+    def _change_note(self, entered: Sequence[str], left: Sequence[str]) -> Note:
+        by_verb = {"entered": entered, "left": left}
+        moves = [f"{listing(names, most=20)} {verb}" for verb, names in by_verb.items() if names]
+        return Note("selection_changed", f"Since {self.name}, {' and '.join(moves)}.", (*entered, *left))
 
 
 def _only_in(names: Sequence[str], others: Sequence[str]) -> list[str]:

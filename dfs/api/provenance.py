@@ -22,28 +22,28 @@ from dfs.table.roles import Table
 from dfs.version import __version__
 
 _LIBRARIES = ("dask", "distributed", "numpy", "pyarrow", "pandas", "numba", "scipy", "sklearn", "lightgbm")
+_UNRECORDED = (*PLACEMENT, "storage_options")
+_SCALAR = str | int | float | np.generic | None
+_LONGEST_LIST = 100_000
 _LOCATIONS = ("data", "holdout")
 _PATTERNS = ("features", "exclude", "always_keep", "categorical", "together")
 
 
 def describe_settings(table: Table, options: Options, own: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
     """The settings that were given, and whether they are plain enough to be recognised again."""
-    given = {
-        each.name: value
-        for holder in (table, options)
-        for each in fields(holder)
-        if each.name not in (*PLACEMENT, "storage_options")
-        and not _is_default(value := getattr(holder, each.name), each.default)
-    }
-    opaque: list[Any] = []
-    settings = {
-        name: _setting(value, opaque) for name, value in (given | dict(own)).items() if value is not None
-    }
+    given = _given(table) | _given(options) | dict(own)
+    settings = {name: _setting(value) for name, value in given.items() if value is not None}
     for name in settings.keys() & _LOCATIONS:
-        settings[name] = (
-            list(map(redact, settings[name])) if isinstance(settings[name], list) else redact(settings[name])
-        )
-    return settings | {"seed": options.seed}, not opaque
+        settings[name] = _redacted(settings[name])
+    return settings | {"seed": options.seed}, all(map(_is_recognisable, given.values()))
+
+
+def _given(holder: Table | Options) -> dict[str, Any]:
+    return {
+        each.name: getattr(holder, each.name)
+        for each in fields(holder)
+        if each.name not in _UNRECORDED and not _is_default(getattr(holder, each.name), each.default)
+    }
 
 
 def _is_default(value: Any, default: Any) -> bool:
@@ -51,21 +51,37 @@ def _is_default(value: Any, default: Any) -> bool:
     return empty or (isinstance(value, int | str | None) and value == default)
 
 
-def _setting(value: Any, opaque: list[Any]) -> Any:
-    if isinstance(value, str | int | float | np.generic | None):
+def _setting(value: Any) -> Any:
+    if isinstance(value, _SCALAR):
         return plain(value)
     if isinstance(value, os.PathLike):
         return as_text(value)
-    if isinstance(value, list | tuple) and len(value) <= 100_000:
-        return [_setting(each, opaque) for each in value]
+    if _is_short_list(value):
+        return [_setting(each) for each in value]
     if isinstance(value, dict):
-        return {str(name): _setting(each, opaque) for name, each in value.items()}
+        return {str(name): _setting(each) for name, each in value.items()}
     if isinstance(value, Method):
-        for each in fields(value):
-            _setting(getattr(value, each.name) if each.repr else None, opaque)
         return value.spec
-    opaque.append(value)
     return repr(value) if hasattr(value, "get_params") else f"<{type(value).__name__}>"
+
+
+def _is_recognisable(value: Any) -> bool:
+    """Whether `_setting` records all of it. A frame or an estimator leaves only its type or its repr."""
+    if _is_short_list(value):
+        return all(map(_is_recognisable, value))
+    if isinstance(value, dict):
+        return all(map(_is_recognisable, value.values()))
+    if isinstance(value, Method):
+        return all(_is_recognisable(getattr(value, each.name)) for each in fields(value) if each.repr)
+    return isinstance(value, _SCALAR | os.PathLike)
+
+
+def _is_short_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) <= _LONGEST_LIST
+
+
+def _redacted(location: Any) -> Any:
+    return list(map(redact, location)) if isinstance(location, list) else redact(location)
 
 
 def run_key(
@@ -93,26 +109,24 @@ def _unwrapped(value: Any) -> Any:
 
 def describe_input(table: Table, dataset: Dataset, holdout: Any) -> dict[str, Any]:
     source = dataset.source
-    given = [
-        each
-        for data in (table.data, holdout)
-        for each in (data if isinstance(data, list | tuple) else [data])
-    ]
-    paths = [
-        locate(each, table.storage_options)
-        for each in given
-        if is_path(each) and not as_text(each).startswith("example:")
-    ]
     used = {*dataset.columns.names, *dataset.plan.roles.names()}
     return {
         "name": source.name,
         "fingerprint": source.fingerprint,
-        "locations": [storage.url(path) for storage, path in paths],
+        "locations": _urls(table.data, table) + _urls(holdout, table),
         "roles": {role: name for role, name in vars(dataset.plan.roles).items() if name is not None},
         "text_columns": [field.name for field in source.schema if field.name in used and is_text(field.type)],
         **({"labels": source.labels} if source.labels else {}),
         **source.details,
     }
+
+
+def _urls(data: Any, table: Table) -> list[str]:
+    """Of those parts of `data` that are stored somewhere, unlike frames and examples."""
+    parts = data if isinstance(data, list | tuple) else [data]
+    paths = [each for each in parts if is_path(each) and not as_text(each).startswith("example:")]
+    located = (locate(each, table.storage_options) for each in paths)
+    return [storage.url(path) for storage, path in located]
 
 
 def describe_notes(notes: Iterable[Note]) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
@@ -24,6 +24,7 @@ FILES = (RUN, REPORT, *(f"{name}.parquet" for name in TABLES))
 _WORK = "_unfinished"
 _STAGE = f"{_WORK}/files"
 _OTHER_OUT = "Choose another --out, or replace it with --overwrite."
+_RESTORE = "Restore it, or run again with --overwrite."
 
 
 class RunFolder:
@@ -31,7 +32,11 @@ class RunFolder:
 
     def __init__(self, location: Any, storage_options: Mapping[str, Any] | None = None) -> None:
         self.storage, self.path = locate(location, storage_options)
-        self.files, self.name = self.storage.fs, self.storage.url(self.path)
+        self.files = self.storage.fs
+        self.name = self.storage.url(self.path)
+
+    def is_file(self) -> bool:
+        return self.files.isfile(self.path)
 
     def finished_run(self) -> dict[str, Any] | None:
         """The content of `run.json`, if there is one."""
@@ -39,17 +44,7 @@ class RunFolder:
             if not self._has(RUN):
                 return None
             run = json.loads(self._content(RUN))
-        if not isinstance(run, dict) or not {"format", "command", "settings"} <= run.keys():
-            raise InputError(f"{self.name}/{RUN} was not written by dfs. Choose another folder.")
-        if run["format"] != FORMAT:
-            raise InputError(
-                f"{self.name} has format {run['format']!r}, and this dfs reads {FORMAT}. Upgrade dfs."
-            )
-        needed = {"tables", "notes", "failed", "input", "key", *(["selected"] * (run["command"] == "select"))}
-        if lost := sorted(needed - run.keys()):
-            raise InputError(
-                f"{self.name}/{RUN} lacks {listing(lost)}. Restore it, or run again with --overwrite."
-            )
+        self._require_whole(run)
         return run
 
     def read(self) -> Record:
@@ -83,15 +78,9 @@ class RunFolder:
         """Whether the run with this key is already done. Raises if it is not, and cannot safely be written."""
         with self.storage.explaining("use", self.path):
             run = None if overwrite else self.finished_run()
-            if run is not None and key is not None and run.get("key") == key:
-                return True
-            if run is not None and key is not None:
-                raise InputError(f"{self.name} already holds a run of other input or settings. {_OTHER_OUT}")
             if run is not None:
-                raise InputError(
-                    f"{self.name} already holds a run, and one from Python objects cannot be matched to it. "
-                    f"{_OTHER_OUT}"
-                )
+                self._require_same(run, key)
+                return True
             # Files beside a stage are those of a run that was stopped while moving them into place.
             if not (overwrite or self._has(_STAGE)) and (taken := next(filter(self._has, FILES), None)):
                 raise InputError(f"{self.name} already holds {taken}. {_OTHER_OUT}")
@@ -114,20 +103,19 @@ class RunFolder:
             if table is not None
         }
         contents |= {REPORT: _encoded(report), RUN: _encoded(to_json(record.run))}
-        with self._staged(contents):
-            for name in filter(self._has, FILES):
-                self.files.rm_file(self._at(name))
+        self._publish(contents, replacing=FILES)
         with self.storage.explaining("tidy", self.path):
             self._remove(_WORK)
 
     def write_report(self, report: str, run: Mapping[str, Any] | None = None) -> None:
         """Replace the report of a finished run and, if given, its `run.json`."""
-        with self._staged({REPORT: _encoded(report)} | ({RUN: _encoded(to_json(run))} if run else {})):
-            pass
+        contents = {REPORT: _encoded(report)}
+        if run:
+            contents[RUN] = _encoded(to_json(run))
+        self._publish(contents)
 
-    @contextmanager
-    def _staged(self, contents: Mapping[str, bytes]) -> Iterator[None]:
-        """Write the files aside, let the caller clear their way, then move them into place in order."""
+    def _publish(self, contents: Mapping[str, bytes], replacing: Sequence[str] = ()) -> None:
+        """Write the files aside, remove those that they replace, then move them into place in order."""
         with (
             self.storage.explaining("write to", self.path, "Make room there, or choose another --out."),
             self._without_empty_folders(self._at(_STAGE)),
@@ -138,7 +126,8 @@ class RunFolder:
             except BaseException:
                 self._remove(_STAGE)
                 raise
-            yield
+            for name in filter(self._has, replacing):
+                self.files.rm_file(self._at(name))
             for name in contents:
                 self._move(self._at(f"{_STAGE}/{name}"), self._at(name))
 
@@ -154,10 +143,32 @@ class RunFolder:
                 with suppress(OSError):
                     folder.rmdir()
 
+    def _require_whole(self, run: Any) -> None:
+        if not isinstance(run, dict) or not {"format", "command", "settings"} <= run.keys():
+            raise InputError(f"{self.name}/{RUN} was not written by dfs. Choose another folder.")
+        if run["format"] != FORMAT:
+            raise InputError(
+                f"{self.name} has format {run['format']!r}, and this dfs reads {FORMAT}. Upgrade dfs."
+            )
+        needed = {"tables", "notes", "failed", "input", "key"}
+        if run["command"] == "select":
+            needed.add("selected")
+        if lost := sorted(needed - run.keys()):
+            raise InputError(f"{self.name}/{RUN} lacks {listing(lost)}. {_RESTORE}")
+
+    def _require_same(self, run: Mapping[str, Any], key: str | None) -> None:
+        if key is None:
+            raise InputError(
+                f"{self.name} already holds a run, and one from Python objects cannot be matched to it. "
+                f"{_OTHER_OUT}"
+            )
+        if run["key"] != key:
+            raise InputError(f"{self.name} already holds a run of other input or settings. {_OTHER_OUT}")
+
     def _require_writable(self) -> None:
         """Fail now rather than after the work, as far as that can be known without writing."""
         if not self.storage.is_local:
-            if self.files.isfile(self.path):
+            if self.is_file():
                 raise InputError(f"--out {self.name} is a file. Give a folder.")
             if bucket := self.path.partition("/")[0]:
                 with suppress(PermissionError):  # Access often starts below the bucket.
@@ -185,8 +196,8 @@ class RunFolder:
 
     def _table(self, name: str) -> pd.DataFrame:
         if not self._has(name):
-            raise InputError(f"{self.name} has lost its {name}. Restore it, or run again with --overwrite.")
-        with self.storage.explaining("read", self._at(name), "Restore it, or run again with --overwrite."):
+            raise InputError(f"{self.name} has lost its {name}. {_RESTORE}")
+        with self.storage.explaining("read", self._at(name), _RESTORE):
             return pd.read_parquet(io.BytesIO(self._content(name)))
 
     def _content(self, name: str) -> bytes:
