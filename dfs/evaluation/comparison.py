@@ -50,7 +50,7 @@ async def compare_methods(
     by_model = await gather(*(enter(each, picks, usable, splits, models is None) for each in fittings))
     entries = [entry for each in by_model for entry in each.entries]
     if not entries:
-        raise by_model[0].refusal
+        raise next(each.refusal for each in by_model if each.refusal)
 
     verdict = judge(entries) | {
         "metric": metric,

@@ -118,9 +118,8 @@ class _Study:
         scores = choice.scores
         # A column that is constant in these rows, or is not reached, has shown no worth and comes last.
         unscored = np.isnan(scores.score)
-        if unscored.all():
-            pivot = np.zeros(len(view))
-        else:
+        pivot = np.zeros(len(view))
+        if not unscored.all():
             pivot = np.where(unscored, 0, self.scale.pivot(scores, view))
         ranks = None if self.ordered_by_score else np.where(unscored, len(view), ranks_of(scores))
         return _Replicate(pivot, ranks, choice.selected)

@@ -22,10 +22,8 @@ def test_standard_output_holds_the_result_alone(lake):
 
 
 def test_json_is_the_content_of_run_json(lake):
-    assert (
-        dfs("select", lake, *QUICK, "--k", 2, "--out", "run", "--json").stdout
-        == Path("run/run.json").read_text()
-    )
+    result = dfs("select", lake, *QUICK, "--k", 2, "--out", "run", "--json")
+    assert result.stdout == Path("run/run.json").read_text()
 
 
 def test_what_a_method_prints_stays_out_of_the_result(lake, monkeypatch):

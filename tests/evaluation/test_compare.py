@@ -14,9 +14,8 @@ UNIVARIATE = ["pearson", "f_test", "mutual_info"]
 
 def test_the_better_method_wins_and_the_folder_holds_the_evidence(tmp_path):
     frame = planted(600, 20)
-    frame[["x10", "x11", "x12"]] += frame[
-        ["x13"]
-    ].to_numpy()  # What pca goes for, though it predicts nothing.
+    # What pca goes for, though it predicts nothing.
+    frame[["x10", "x11", "x12"]] += frame[["x13"]].to_numpy()
     dfs.compare(frame, "y", ["pca", "f_test"], "linear", [1, 3], out=tmp_path / "run")
     found = dfs.load(tmp_path / "run")
     verdict = found.run["comparison"]
@@ -57,9 +56,8 @@ def test_no_method_beats_chance_on_noise():
 @pytest.mark.slow
 def test_no_default_method_beats_chance_on_noise():
     found = dfs.compare(noise_with_classes(1), "y")
-    assert found.winner is None and not any(
-        each["beats_chance"] for each in found.run["comparison"]["standings"]
-    )
+    assert found.winner is None
+    assert not any(each["beats_chance"] for each in found.run["comparison"]["standings"])
 
 
 @pytest.mark.slow
@@ -102,11 +100,9 @@ def test_all_models_meet_one_metric(models, metric):
 
 def test_a_table_too_wide_for_linear_loses_only_that_baseline():
     found = dfs.compare(planted(100, 2100), "y", "pearson", "linear", 3)
-    assert (
-        found.winner == "pearson"
-        and "all" not in set(found.curve.method)
-        and "model_left_out" in codes(found)
-    )
+    assert found.winner == "pearson"
+    assert "all" not in set(found.curve.method)
+    assert "model_left_out" in codes(found)
 
 
 def test_sizes_suit_the_width():
@@ -119,9 +115,8 @@ def test_sizes_suit_the_width():
 
 def test_a_set_counts_as_one_and_kept_columns_take_a_place():
     def score(size, **roles):
-        return dfs.compare(planted(400, 8), "y", "pearson", "linear", size, **roles).run["comparison"][
-            "score"
-        ]
+        found = dfs.compare(planted(400, 8), "y", "pearson", "linear", size, **roles)
+        return found.run["comparison"]["score"]
 
     assert score(1, together={"signal": ["x0", "x1", "x2"]}) == pytest.approx(score(3))
     assert score(2, always_keep="x2") == pytest.approx(score(2, features=["x0", "x2"]))

@@ -100,10 +100,8 @@ def test_repeating_rows_within_groups_or_periods_adds_no_certainty(role):
 
 def test_saying_how_to_make_intervals_asks_for_them():
     frame = planted(300, 4)
-    narrow, usual = (
-        dfs.rank(frame, "y", "pearson", level=0.5),
-        dfs.rank(frame, "y", "pearson", intervals=True),
-    )
+    narrow = dfs.rank(frame, "y", "pearson", level=0.5)
+    usual = dfs.rank(frame, "y", "pearson", intervals=True)
     made = {"resample": "subsample", "replicates": 100, "level": 0.5, "slices": 60}
     assert made.items() <= narrow.run["intervals"].items()
     assert (narrow.to_frame().high < usual.to_frame().high).all()
@@ -175,16 +173,9 @@ def test_a_fault_is_not_taken_for_a_small_replicate(monkeypatch):
 
 
 def test_replicates_too_small_for_their_folds_are_refused():
+    frame = planted(200, 3).assign(unit=np.arange(200) % 5)
     with pytest.raises(dfs.InputError, match=r"--intervals: 20 of 20 replicates .* fewer --folds"):
-        dfs.rank(
-            planted(200, 3),
-            "y",
-            "permutation",
-            model="linear",
-            folds=5,
-            group=np.arange(200) % 5,
-            intervals=True,
-        )
+        dfs.rank(frame, "y", "permutation", model="linear", folds=5, group="unit", intervals=True)
 
 
 @pytest.mark.parametrize("method", ["pearson", "f_test", "pca", "ols", "spearman", "mutual_info", "chi2"])

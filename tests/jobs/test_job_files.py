@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 
 import pandas as pd
@@ -18,19 +19,8 @@ def job(text, path="job.toml"):
 
 def test_a_job_is_the_same_run_as_its_command_line(lake):
     keys = 'k = 2\nexclude = ["x5", "x4"]\nwhere = "x3 > -2"\nfail-on = "possible_leak"\ntogether.a = ["x2", "x3"]'
-    options = (
-        "--k",
-        2,
-        "--exclude",
-        "x5",
-        "--exclude",
-        "x4",
-        "--where",
-        "x3 > -2",
-        "--fail-on",
-        "possible_leak",
-    )
-    typed = as_json("select", lake, *QUICK, *options, "--together", "a=x2", "--together", "a=x3")
+    options = '--k 2 --exclude x5 --exclude x4 --where "x3 > -2" --fail-on possible_leak'
+    typed = as_json("select", lake, *QUICK, *shlex.split(options), "--together", "a=x2", "--together", "a=x3")
     filed = as_json("run", job(JOB + keys))
     assert (filed["settings"], filed["key"]) == (typed["settings"], typed["key"])
 
@@ -73,9 +63,8 @@ def test_a_doubled_dollar_is_no_variable(lake):
 
 
 def test_paths_start_where_they_were_written(lake, monkeypatch):
-    job(
-        JOB.replace('"lake"', '"${lake}"') + 'k = 1\nout = "runs/${day}"\nexclude = "@ids.txt"', "jobs/a.toml"
-    )
+    keys = 'k = 1\nout = "runs/${day}"\nexclude = "@ids.txt"'
+    job(JOB.replace('"lake"', '"${lake}"') + keys, "jobs/a.toml")
     Path("jobs/ids.txt").write_text("x0\n")
     assert as_json("run", "jobs/a.toml", "--set", "lake=lake", "--set", "day=1")["selected"] == ["x1"]
     assert Path("jobs/runs/1/run.json").exists()

@@ -56,9 +56,8 @@ def test_a_finished_run_is_compared_without_being_repeated(lake):
 
 def test_a_run_can_be_compared_with_the_one_it_replaces(lake):
     dfs(*select("run"))
-    assert as_json(*select("run", "--exclude", "x0", "--previous", "run", "--overwrite"))["changes"][
-        "left"
-    ] == ["x0"]
+    run = as_json(*select("run", "--exclude", "x0", "--previous", "run", "--overwrite"))
+    assert run["changes"]["left"] == ["x0"]
 
 
 def test_only_selections_can_be_compared(lake):
