@@ -11,12 +11,18 @@ import dfs
 from dfs.cli import options
 from dfs.cli.exits import UNFIT_RESULT, exit_on_failure
 from dfs.cli.run import run as run_job
-from dfs.cli.sections import Option, SectionedCommand, section
+from dfs.cli.sections import Option, section
 from dfs.cli.submit import submit
+from dfs.cli.usage import DataCommand
+
+_ABOUT_DATA = (
+    "DATA is a Parquet file, folder, URL or quoted glob, a Delta or Iceberg table, a CSV file, "
+    "or a bundled table such as example:wine."
+)
 
 
 class _Main(click.Group):
-    command_class = SectionedCommand
+    command_class = DataCommand
 
     def list_commands(self, context: click.Context) -> list[str]:
         """In the order of their use, where click would sort them."""
@@ -36,13 +42,13 @@ def main() -> None:
     Try:  dfs select example:wine
     Then: dfs select lake/train --target y --out run
 
-    DATA is a Parquet file, folder, glob or URL, a Delta or Iceberg table, a CSV file, or example:NAME.
+    `dfs COMMAND --help` has each command's options.
 
     Exit codes: 0 done, 2 bad input, 3 nothing selected or --fail-on met, 1 any other failure.
     """
 
 
-@main.command()
+@main.command(epilog=_ABOUT_DATA)
 @click.argument("data")
 @options.method("Method", default="permutation")
 @options.rows
@@ -57,14 +63,18 @@ def select(method: tuple[str, ...], **given: Any) -> None:
     """Choose the columns to keep.
 
     By default, the fewest that predict as well as all of them. With another rule, giving --model also
-    scores the selection against all columns.
+    scores the selection against all columns. Add --out to keep the result, for its report and for dfs apply.
+
+    \b
+      dfs select example:wine --out run
+      dfs select lake/train --target y --method mrmr --k 20
     """
     methods = method or ("permutation",)
     # Several are passed on, for the library to refuse: click would keep the last without a word.
     _run(dfs.select, method=methods[0] if len(methods) == 1 else methods, **given)
 
 
-@main.command()
+@main.command(epilog=_ABOUT_DATA)
 @click.argument("data")
 @options.method("Method (repeatable)", default="mutual_info")
 @options.rows
@@ -77,11 +87,15 @@ def rank(method: tuple[str, ...], **given: Any) -> None:
     """Score every column.
 
     Methods given together share their passes over the data.
+
+    \b
+      dfs rank example:wine
+      dfs rank lake/train --target y --method spearman --method mrmr
     """
     _run(dfs.rank, method=method or "mutual_info", **given)
 
 
-@main.command()
+@main.command(epilog=_ABOUT_DATA)
 @click.argument("data")
 @options.lineup
 @options.rows
@@ -92,11 +106,15 @@ def compare(method: tuple[str, ...], model: tuple[str, ...], **given: Any) -> No
     """Find which method's top columns predict best.
 
     Columns are ranked inside each training fold, and set against all columns and random ones.
+
+    \b
+      dfs compare example:wine
+      dfs compare lake/train --target y --method mrmr --method shap
     """
     _run(dfs.compare, methods=list(method) or None, models=list(model) or None, **given)
 
 
-@main.command()
+@main.command(epilog=_ABOUT_DATA)
 @click.argument("run", metavar="DIR")
 @click.argument("data")
 @click.argument("output")
@@ -107,7 +125,12 @@ def compare(method: tuple[str, ...], model: tuple[str, ...], **given: Any) -> No
 def apply(quiet: bool, **given: Any) -> None:
     """Write DATA with only the selected columns, as Parquet.
 
-    DIR is the run folder of a selection. The target, role columns and Hive partitions are kept.
+    The target, role columns and Hive partitions are kept. DIR is the --out of an earlier select. OUTPUT is a
+    folder, or one file if it ends in .parquet.
+
+    \b
+      dfs select example:wine --out run
+      dfs apply run example:wine narrow.parquet
     """
     from dfs.engine import stop_on_sigterm
     from dfs.sources import redact
@@ -121,7 +144,10 @@ def apply(quiet: bool, **given: Any) -> None:
 @click.argument("run", metavar="DIR")
 @section("Options", options.STORAGE)
 def report(run: str, storage_options: dict[str, Any] | None) -> None:
-    """Rebuild report.html from a run folder, reading no data."""
+    """Rebuild report.html from a run folder, reading no data.
+
+    DIR is the --out of an earlier select, rank or compare.
+    """
     from dfs.results import RunFolder
 
     folder = RunFolder(run, storage_options)

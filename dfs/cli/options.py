@@ -55,7 +55,7 @@ def _fit_options(metric: str, folds: str) -> list[Option]:
 WHERE = Option(
     "--where",
     '"COL OP VALUE"',
-    "Use only rows that pass: =, !=, <, <=, >, >=, in, is null, is not null.",
+    "Use only rows that pass: =, !=, <, <=, >, >=, in, not in, is null, is not null.",
     multiple=True,
 )
 STORAGE = Option(
@@ -66,10 +66,10 @@ STORAGE = Option(
     multiple=True,
     callback=_storage_options,
 )
-OUT = Option("--out", "DIR", "Write a run folder. The same command resumes there, or is already done.")
+OUT = Option("--out", "DIR", "Save the run and its report.html. A repeat resumes there, or is already done.")
 OVERWRITE = Option("--overwrite", None, "Replace the run that --out holds.")
 JSON = Option("--json", None, "Print run.json instead of a table.", keyword="as_json")
-QUIET = Option("--quiet", None, "Show no progress and no notes.")
+QUIET = Option("--quiet", None, "Show no progress, and only the notes that fail a run.")
 DRY_RUN = Option("--dry-run", None, "Print the plan and stop: rows, bytes, passes, fits and memory.")
 PREVIOUS = Option(
     "--previous", "DIR", "Report what entered and left since this run, or the last in this folder."

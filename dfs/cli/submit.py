@@ -15,8 +15,8 @@ from dfs.cli.exits import exit_on_failure
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option(
     "--cluster",
-    metavar="C",
-    help="threads, local, an address or a cluster file.  [default: DASK_SCHEDULER_ADDRESS, or local]",
+    metavar="threads|local|ADDRESS|FILE",
+    help="Where tasks run. [default: DASK_SCHEDULER_ADDRESS, or local]",
 )
 @click.option("--workers", type=click.IntRange(min=1), metavar="N", help="How many workers to start.")
 @click.option("--memory", metavar="SIZE", help="Memory for each worker of a local cluster, as in 4GB.")
@@ -25,9 +25,9 @@ from dfs.cli.exits import exit_on_failure
 def submit(
     cluster: str | None, workers: int | None, memory: str | None, script: Path, args: tuple[str, ...]
 ) -> None:
-    """Run a Python script with a default Dask client on the chosen cluster.
+    """Run a Python script on a Dask cluster.
 
-    Everything after SCRIPT goes to the script, and its exit code becomes this command's.
+    The script gets a default client and everything after SCRIPT. Its exit code becomes this command's.
     """
     from dfs.engine import stop_on_sigterm
     from dfs.engine.clients import open_client

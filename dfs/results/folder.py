@@ -49,10 +49,8 @@ class RunFolder:
 
     def read(self) -> Record:
         run = self.finished_run()
-        if run is None and self._has(_WORK):
-            raise InputError(f"{self.name} holds an unfinished run. Repeat its command to finish it.")
         if run is None:
-            raise InputError(f"{self.name} holds no {RUN}. Give the folder that --out named.")
+            raise InputError(self._why_no_run())
         tables = {name: self._table(f"{name}.parquet") for name in run["tables"]}
         return Record(run, tables.pop("ranking"), tables.pop("curve", None), tables)
 
@@ -142,6 +140,16 @@ class RunFolder:
             for folder in new:
                 with suppress(OSError):
                     folder.rmdir()
+
+    def _why_no_run(self) -> str:
+        if self._has(_WORK):
+            return f"{self.name} holds an unfinished run. Repeat its command to finish it."
+        if self.is_file():
+            return f"{self.name} is a file, not a run folder. Give the folder that --out named."
+        return (
+            f"{self.name} holds no {RUN}. Give the folder that --out named, "
+            "or first make one, as in: dfs select DATA --target COL --out DIR"
+        )
 
     def _require_whole(self, run: Any) -> None:
         if not isinstance(run, dict) or not {"format", "command", "settings"} <= run.keys():

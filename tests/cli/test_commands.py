@@ -21,6 +21,13 @@ def test_standard_output_holds_the_result_alone(lake):
     assert "Note" not in result.stdout
 
 
+def test_long_names_that_differ_only_in_the_middle_are_told_apart(lake):
+    names = {f"x{days}": f"{'mean_' * 10}{days}_days{'_before' * 10}" for days in (0, 1)}
+    planted(100, 3).rename(columns=names).to_parquet("long.parquet")
+    table = dfs("rank", "long.parquet", *QUICK).stdout
+    assert "_0_days" in table and "_1_days" in table
+
+
 def test_json_is_the_content_of_run_json(lake):
     result = dfs("select", lake, *QUICK, "--k", 2, "--out", "run", "--json")
     assert result.stdout == Path("run/run.json").read_text()
@@ -82,7 +89,12 @@ def test_other_failures_have_their_own_codes(lake, monkeypatch, fault, code, mes
         ("select lake --target y --fit-rows some", "--fit-rows"),
         ("compare lake --target y --sizes 5,x", "--sizes"),
         ("report lake", "no run.json"),
-        ("apply absent lake kept", "no run.json"),
+        ("apply absent lake kept", "dfs select DATA --target COL --out DIR"),
+        ("apply lake/part-0.parquet run kept", "is a file, not a run folder"),
+        ("select lake y", "No option or argument takes 'y'"),
+        ("rank lake/part-0.parquet lake/part-1.parquet --target y", "put a glob or a --where in quotes"),
+        ("rank lake --target y --k 2", "--k is an option of select, not of rank"),
+        ("rank lake --traget y", "--target"),
     ],
 )
 def test_bad_input_gets_one_message(lake, arguments, named):

@@ -105,6 +105,11 @@ def test_a_table_too_wide_for_linear_loses_only_that_baseline():
     assert "model_left_out" in codes(found)
 
 
+def test_few_groups_make_fewer_folds():
+    found = dfs.compare(planted(200, 4), "y", "pearson", "linear", 2, group=np.arange(200) % 4)
+    assert found.run["comparison"]["folds"] == 4 and "few_folds" in codes(found)
+
+
 def test_sizes_suit_the_width():
     assert [default_sizes(width) for width in (1, 3, 13, 500, 20_000)] == [
         [1], [1, 2], [3, 5, 10], [5, 10, 20], [5, 10, 20, 50]
