@@ -53,6 +53,7 @@ class Fit:
     """The rows on which gauges read importance."""
     unseen: tuple[int, ...]
     """Classes that the training rows lack. Their rows are not scored."""
+    timed: bool
     trained: Fitted | None = None
 
     @property
@@ -112,13 +113,13 @@ class Order:
 
         inner, test = scored(sample, split.inner), scored(sample, split.test)
         if holdout is not None:
-            test, slices = scored(setup.sample(holdout, repeated=False), None), setup.slices(holdout)
+            test = scored(setup.sample(holdout, repeated=False), None)
+            slices = setup.slices(holdout)
         if not len(train.rows) or not len(test.rows) or (split.inner and not len(inner.rows)):
             raise TooFewRows(
                 "A fold has no rows to fit, or none of a class that it was fitted on. "
                 "Use more data, fewer --folds or more --fit-rows."
             )
         stop = inner if setup.model.stops_early else None
-        return Fit(
-            setup, train, stop, test, slices[test.rows], inner if self.on_inner else test, unseen, trained
-        )
+        judged = inner if self.on_inner else test
+        return Fit(setup, train, stop, test, slices[test.rows], judged, unseen, split.untouched, trained)

@@ -17,8 +17,11 @@ _JACKKNIFE_PARTS = 6
 
 
 def evaluate(fit: Fit) -> Trial:
-    predictions, seconds = _timed_predictions(fit.fitted, fit.test.matrix())
-    extras: dict[str, Any] = {"predict_seconds": seconds, "unseen": fit.unseen}
+    matrix = fit.test.matrix()
+    predictions = fit.fitted.predict(matrix)
+    extras: dict[str, Any] = {"unseen": fit.unseen}
+    if fit.timed:
+        extras["predict_seconds"] = _predict_seconds(fit.fitted, matrix)
     if fit.fitted.out_of_bag is not None:
         extras["out_of_bag"] = fit.fitted.out_of_bag
     if fit.setup.classes:
@@ -48,7 +51,8 @@ def _by_jackknife(fit: Fit, predictions: np.ndarray) -> Trial:
     target, weights, metric = fit.test.target, fit.test.weights, fit.setup.metric
     part = np.unique(fit.test_slices, return_inverse=True)[1] % _JACKKNIFE_PARTS
     shares = np.bincount(part, weights) / (len(part) if weights is None else weights.sum())
-    score, moves = metric.score(target, predictions, weights), np.zeros(len(shares))
+    score = metric.score(target, predictions, weights)
+    moves = np.zeros(len(shares))
     for each, share in enumerate(shares if len(shares) > 1 else ()):
         rest = part != each
         with suppress(TooFewRows):
@@ -59,20 +63,22 @@ def _by_jackknife(fit: Fit, predictions: np.ndarray) -> Trial:
     return Trial(score + moves - moves @ shares, shares, len(fit.train.rows), len(target))
 
 
-def _timed_predictions(fitted: Fitted, matrix: np.ndarray) -> tuple[np.ndarray, float]:
+def _predict_seconds(fitted: Fitted, matrix: np.ndarray) -> float:
     """The best processor time of a few runs, which neither a cold cache nor another job can inflate."""
     seconds: list[float] = []
-    while len(seconds) < 2 or (len(seconds) < 5 and sum(seconds) < 0.005):
+    while not seconds or (len(seconds) < 5 and sum(seconds) < 0.005):
         started = time.thread_time()
-        predictions = fitted.predict(matrix)
+        fitted.predict(matrix)
         seconds.append(time.thread_time() - started)
-    return predictions, min(seconds)
+    return min(seconds)
 
 
 def _per_class(
     target: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None
 ) -> dict[str, Sequence]:
-    actual, guessed, classes = target.astype(np.intp), predictions.argmax(axis=1), predictions.shape[1]
+    actual = target.astype(np.intp)
+    guessed = predictions.argmax(axis=1)
+    classes = predictions.shape[1]
     weights = np.ones(len(actual)) if weights is None else weights
     right = np.bincount(actual, weights * (actual == guessed), classes)
     with np.errstate(invalid="ignore"):

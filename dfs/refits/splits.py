@@ -18,6 +18,8 @@ class Split:
     """Kept from training, for early stopping and for importance during elimination."""
     test: Slices
     """Empty where the rows to score are in a holdout table."""
+    untouched: bool = False
+    """Whether the test rows play no part in choosing columns. Only there are predictions timed."""
 
     @property
     def learning(self) -> Slices:
@@ -25,6 +27,12 @@ class Split:
 
     def without_inner(self) -> "Split":
         return replace(self, train=self.learning, inner=())
+
+    def rotations(self, count: int) -> list["Split"]:
+        """This split, and up to `count` − 1 more that keep another fifth of the same rows from training."""
+        fifths = [self.learning[start::_FIFTH] for start in range(2, count + 1)]
+        others = [(tuple(each for each in self.learning if each not in fifth), fifth) for fifth in fifths]
+        return [self, *(Split(train, inner, self.test) for train, inner in others if inner)]
 
 
 @dataclass(frozen=True)
@@ -42,15 +50,20 @@ class Splitter:
         roles = view.dataset.plan.roles
         unit = "distinct times" if roles.time else "groups" if roles.group else "rows"
         if unit == "rows" and view.dataset.plan.classes:
-            unit = "rows in the largest class"
-        slices, sizes = tuple(np.flatnonzero(view.slices.repeats).tolist()), np.sort(view.dataset.plan.sizes)
+            unit = (
+                "rows in the largest class"
+                if view.dataset.plan.sizes.max() > 1
+                else "classes, one for each row,"
+            )
+        slices = tuple(np.flatnonzero(view.slices.repeats).tolist())
+        sizes = np.sort(view.dataset.plan.sizes)
         return cls(slices, roles.time is not None, unit, int(sizes[-2:][0]))
 
     def set_aside(self, elsewhere: bool) -> tuple[Split, "Splitter"]:
         """The split that scores on untouched rows, a fifth or another table's, and a splitter of the rest."""
         self._require(2 if elsewhere else 3, "Setting rows aside", "")
         rest, aside = (self.slices, ()) if elsewhere else self._fifth(self.slices)
-        return Split(*self._fifth(rest), aside), replace(self, slices=rest)
+        return Split(*self._fifth(rest), aside, untouched=True), replace(self, slices=rest)
 
     def folds(self, count: int, at_most: bool = False) -> list[Split]:
         """With `at_most`, fewer where the slices, or the rows of all but one class, are too few."""

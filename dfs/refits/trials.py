@@ -28,7 +28,7 @@ class Trial:
     importance: np.ndarray | None = None
     """Per unit."""
     extras: dict[str, Any] = field(default_factory=dict)
-    """`predict_seconds`, and where they apply `per_class` and `out_of_bag`."""
+    """`unseen` classes and, where they apply, `predict_seconds`, `per_class` and `out_of_bag`."""
     proper: "Trial | None" = None
     """The same predictions under a proper score, where the metric is not known to be one."""
 
@@ -55,8 +55,15 @@ class Trial:
         """Shards scored on the same rows, which are no more evidence for being scored again."""
         if len({len(trial.parts) for trial in trials}) > 1:  # A shard lacks a class, and so some of the rows.
             return replace(cls.pooled(trials), rows_scored=trials[0].rows_scored)
-        parts, first = np.mean([trial.parts for trial in trials], axis=0), trials[0]
+        parts = _mean_parts(trials)
+        first = trials[0]
         return replace(cls.pooled(trials), parts=parts, shares=first.shares, rows_scored=first.rows_scored)
+
+    def steadied(self, others: Sequence["Trial"]) -> "Trial":
+        """With the mean scores of itself and of other fits that were scored on the same rows."""
+        alike = [self, *(each for each in others if each.extras.get("unseen") == self.extras.get("unseen"))]
+        proper = self.proper and replace(self.proper, parts=_mean_parts([each.proper for each in alike]))
+        return replace(self, parts=_mean_parts(alike), proper=proper)
 
     def gain_over(self, constant: "Trial") -> tuple[float, float]:
         """The evidence of any signal: the gain in a proper score, and its standard error."""
@@ -65,10 +72,15 @@ class Trial:
 
     def std_error(self, against: "Trial | None" = None) -> float:
         """Of the score or, paired, of its difference from another trial's on the same rows."""
-        parts, count = self.parts - (0 if against is None else against.parts), len(self.parts)
+        parts = self.parts - (0 if against is None else against.parts)
+        count = len(self.parts)
         if count < 2:
             return np.nan
         return float(np.sqrt((self.shares**2 @ (parts - parts @ self.shares) ** 2) * count / (count - 1)))
+
+
+def _mean_parts(trials: Sequence[Trial | None]) -> np.ndarray:
+    return np.mean([trial.parts for trial in trials if trial], axis=0)
 
 
 class Gauge(ABC):

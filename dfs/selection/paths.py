@@ -1,17 +1,23 @@
 """One split's way through elimination: at each size a fit, and a ranking that says what to drop next."""
 
 from dataclasses import dataclass, field
+from functools import partial
+from math import ceil
 
 import numpy as np
 
 from dfs.methods.base import Method, Scores, assess
 from dfs.methods.model_based import ModelMethod, per_column
-from dfs.refits import Split, Trial, Trials
+from dfs.refits import Gauge, Split, Trial, Trials
+from dfs.refits.on_sample import SampleTrials
 from dfs.scans import gather
 from dfs.selection.cuts import top
 from dfs.table.dataset import View
 
 ROUGH_ABOVE = 2000
+_STEADY_ROWS = 4500
+_FEW_COLUMNS = 100
+_MOST_ROTATIONS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +54,35 @@ class Path:
         self.rounds[size] = await self._round(before.view.narrowed(kept), scores, before)
 
     async def _round(self, view: View, scores: Scores | None, before: Round | None) -> Round:
-        rough = is_rough(self.trials, view)
         if isinstance(self.method, ModelMethod):
-            gauge = self.method.gauge
-            trial = await self.trials.run(self.split, view, gauge, on_inner=gauge.needs_rows, rough=rough)
-            return Round(view, trial, Scores(per_column(view, trial)), before)
-        fitting = self.trials.run(self.split, view, rough=rough)
+            return await self._fit_and_rank(view, self.method.gauge, before)
+        fitting = self.trials.run(self.split, view, rough=is_rough(self.trials, view))
         if scores is not None:
             return Round(view, await fitting, scores, before)
         trial, scores = await gather(fitting, assess(self.method, learning_rows(view, self.split)))
         return Round(view, trial, scores, before)
+
+    async def _fit_and_rank(self, view: View, gauge: Gauge, before: Round | None) -> Round:
+        run = partial(self.trials.run, on_inner=gauge.needs_rows, rough=is_rough(self.trials, view))
+        fits = await gather(
+            *(run(each, view, gauge) for each in splits_for_round(self.trials, self.split, view))
+        )
+        scores = Scores(np.mean([per_column(view, each) for each in fits], axis=0))
+        if len(view) > _FEW_COLUMNS:
+            # Among many columns, one that the model used is a better bet than one it ignored, even at a loss.
+            scores.places = (
+                np.argsort(Scores(np.where(scores.score == 0, -np.inf, scores.score)).order()) * 1.0
+            )
+        # The figures given for untouched rows describe one model.
+        return Round(view, fits[0] if self.split.untouched else fits[0].steadied(fits[1:]), scores, before)
+
+
+def splits_for_round(trials: Trials | None, split: Split, view: View) -> list[Split]:
+    """One inner fifth of a small table is too few rows to rank on, so its last rounds try several."""
+    timed = view.dataset.plan.roles.time is not None
+    if not isinstance(trials, SampleTrials) or timed or len(view) > _FEW_COLUMNS:
+        return [split]
+    return split.rotations(min(ceil(_STEADY_ROWS / trials.rows), _MOST_ROTATIONS))
 
 
 def learning_rows(view: View, split: Split) -> View:

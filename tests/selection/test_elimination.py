@@ -4,7 +4,8 @@ import pytest
 from lightgbm import LGBMClassifier
 
 import dfs
-from tests.helpers import codes, noise, planted, write_lake
+from dfs.refits import Splitter
+from tests.helpers import codes, noise, opened, planted, write_lake
 
 
 @pytest.mark.parametrize("method", [name for name in dfs.methods.METHODS if name != "pca"])
@@ -217,3 +218,24 @@ def test_a_class_that_lives_in_one_group_is_named_and_not_scored_blind():
     ranking = dfs.rank(frame, "y", "permutation", group="g")
     assert "unseen_classes" in codes(ranking)
     assert ranking.details["permutation"]["score"] > -0.4
+
+
+def test_a_small_table_is_ranked_on_three_inner_fifths_and_never_on_its_scored_rows():
+    dataset = opened(planted(600), target="y")
+    final, rest = Splitter.of(dataset.view()).set_aside(elsewhere=False)
+    for split in (final, *rest.folds(5)):
+        rotations = split.rotations(3)
+        inner = [each for rotation in rotations for each in rotation.inner]
+        assert len(rotations) == 3 and len(set(inner)) == len(inner)
+        assert {(each.learning, each.test) for each in rotations} == {(split.learning, split.test)}
+
+
+def test_faint_signals_in_a_small_table_bring_few_false_columns():
+    def false_columns(seed):
+        frame = noise(1200, 20, seed)
+        frame["y"] = frame.iloc[:, :3] @ [0.4, 0.35, 0.3] + noise(1200, 1, 100 + seed).x0
+        kept = set(dfs.select(frame, "y").features)
+        assert kept >= {"x0", "x1", "x2"}
+        return len(kept) - 3
+
+    assert sum(map(false_columns, range(3))) <= 1

@@ -28,7 +28,7 @@ from dfs.scans import gather
 from dfs.selection import Rule, doubts_about
 from dfs.selection.cuts import cut
 from dfs.selection.elimination import MOST_PICKS
-from dfs.selection.paths import learning_rows
+from dfs.selection.paths import learning_rows, splits_for_round
 from dfs.selection.redundancy import MOST_COLUMNS, redundancy
 from dfs.selection.sizing import next_size, size_between
 from dfs.summaries.profile import statuses
@@ -82,7 +82,8 @@ class Selecting:
         return max(self.rule.k or ceil((self.rule.fraction or 1) * len(view)), int(view.always_kept.sum()))
 
     async def _eliminate(self, view: View) -> None:
-        rehearsal, method = self.rehearsal, self.method.needing(min(len(view), MOST_PICKS))
+        rehearsal = self.rehearsal
+        method = self.method.needing(min(len(view), MOST_PICKS))
         final, rest = Splitter.of(view).set_aside(elsewhere=self.fitting.holdout is not None)
         splits = [final, *self.fitting.folds_of(rest, view.dataset)[0]]
         gauge = method.gauge if isinstance(method, ModelMethod) else None
@@ -94,16 +95,22 @@ class Selecting:
                 *(start_scoring(rehearsal, method, learning_rows(columns, each)) for each in splits)
             )
 
+        def fit_round(columns: View, like: View) -> Awaitable[Any]:
+            fitted = [
+                each for split in splits for each in splits_for_round(trials if gauge else None, split, like)
+            ]
+            return gather(*(fit(rehearsal, trials, each, columns, gauge) for each in fitted))
+
         trials, _ = await gather(open_fits(rehearsal, view, self.fitting, splits, gauge), start_ranking(view))
         if gauge is None:
             await finish_scoring(rehearsal, method, view, len(splits))
-        await gather(*(fit(rehearsal, trials, split, view, gauge) for split in splits))
+        await fit_round(view, view)
         await gather(*(fit(rehearsal, trials, split, view.nothing()) for split in splits[1:]))
         if sizes := later_sizes(self.rule, len(view.units())):
             # A round's work grows in line with its columns, so the mean size stands for every one.
             typical = first(view, ceil(np.mean(sizes)))
             with rehearsal.up_to(len(sizes), f"Eliminating in {len(sizes):,} rounds"):
-                await gather(*(fit(rehearsal, trials, split, typical, gauge) for split in splits))
+                await fit_round(typical, like=first(view, 1))  # The narrowest round takes the most fits.
                 if gauge is None and method.reranks:
                     await start_ranking(typical)
                     await finish_scoring(rehearsal, method, typical, len(splits))
