@@ -1,12 +1,15 @@
 """`pca`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 
 import numpy as np
 
 from dfs.engine import Job
 from dfs.errors import require_choice, require_share, require_whole
+from dfs.kernels.spectrum import decompose
 from dfs.methods.base import Method, Scores
 from dfs.notes import Note
 from dfs.scans import compute, gather, scan
@@ -78,7 +81,8 @@ class Pca(Method):
         # The sign of a component is arbitrary, so fix it: the largest loading is positive.
         largest = np.abs(found.loadings).round(9).argmax(axis=0)
         loadings = found.loadings * np.sign(found.loadings[largest, np.arange(len(largest))])
-        numbers, real = np.arange(1, len(found.eigenvalues) + 1), view.columns < view.dataset.real_columns
+        numbers = np.arange(1, len(found.eigenvalues) + 1)
+        real = view.real
         tables = {
             "eigenvalues": {
                 "component": numbers,
@@ -102,11 +106,8 @@ class Pca(Method):
             "narrow --features",
         )
         status, products = await gather(statuses(view), scan(summary, view))
-        return (
-            await compute(
-                [Job(self._decompose, products, status == "ok", view.evidence.typical)], "Decomposing"
-            )
-        )[0]
+        job = Job(self._decompose, products, status == "ok", view.evidence.typical)
+        return (await compute([job], "Decomposing"))[0]
 
     def _decompose(self, products: Products, usable: np.ndarray, evidence: float) -> _Components:
         matrix = products.centred()[: len(usable), : len(usable)]
@@ -117,38 +118,42 @@ class Pca(Method):
             if self.standardize
             else np.full(len(matrix), np.sqrt(products.weight - 1))
         )
-        values, vectors = _eigen(matrix / scales / scales[:, None])
-        kept = self._count(values, values.sum(), len(matrix), products.weight * evidence)
-        score, loadings = np.full(len(usable), np.nan), np.zeros((len(usable), min(kept, _LOADINGS_KEPT)))
-        score[usable], loadings[usable] = (
-            vectors[:, :kept] ** 2 @ values[:kept],
-            vectors[:, : loadings.shape[1]],
+        values, vectors = decompose(
+            matrix / scales / scales[:, None],
+            lambda values: self._count(values, values.sum(), len(matrix), products.weight * evidence),
         )
+        kept = vectors.shape[1]
+        score = np.full(len(usable), np.nan)
+        score[usable] = vectors**2 @ values[:kept]
+        loadings = np.zeros((len(usable), min(kept, _LOADINGS_KEPT)))
+        loadings[usable] = vectors[:, :_LOADINGS_KEPT]
         return _Components(values, values.sum(), kept, score, loadings)
 
     async def _by_rows(self, view: View) -> _Components:
         status, spreads = await gather(statuses(view), scan(Spreads(), view))
-        usable, weight = (status == "ok") & (spreads[:, 1] > 0), spreads[0, 0]
+        usable = (status == "ok") & (spreads[:, 1] > 0)
+        weight = spreads[0, 0]
         score = np.full(len(view), np.nan)
         if not usable.any():
             return _Components(np.empty(0), 0.0, 0, score, np.empty((len(view), 0)))
-        inner, divisor = view.narrowed(usable), 1.0 if self.standardize else weight - 1
+        inner = view.narrowed(usable)
+        divisor = 1.0 if self.standardize else weight - 1
         total = len(inner) if self.standardize else spreads[usable, 1].sum() / divisor
-        values, basis = await self._row_components(inner)
-        kept = self._count(values / divisor, total, len(inner), weight * view.evidence.typical)
+        rows = weight * view.evidence.typical
+        needed = partial(self._count, total=total * divisor, columns=len(inner), rows=rows)
+        values, basis = await self._row_components(inner, needed)
+        kept = basis.shape[1]
         shown = min(kept, _LOADINGS_KEPT)
-        projected = await scan(
-            Projections(self.standardize, basis[:, :kept], shown, digest(basis[:, :kept])), inner
-        )
+        projected = await scan(Projections(self.standardize, basis, shown, digest(basis)), inner)
         loadings = np.zeros((len(view), shown))
-        score[usable], loadings[usable] = (
-            projected[:, 0] / divisor,
-            projected[:, 1:] / np.sqrt(values[:shown]),
-        )
+        score[usable] = projected[:, 0] / divisor
+        loadings[usable] = projected[:, 1:] / np.sqrt(values[:shown])
         return _Components(values / divisor, total, kept, score, loadings)
 
-    async def _row_components(self, view: View) -> tuple[np.ndarray, np.ndarray]:
-        """Eigenvalues and eigenvectors of the rows × rows matrix."""
+    async def _row_components(
+        self, view: View, needed: Callable[[np.ndarray], int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The eigenvalues and the `needed` eigenvectors of the rows × rows matrix."""
         dataset, rows = view.dataset, view.dataset.rows
         wanted = int(self.components) if isinstance(self.components, Integral) else _RANDOMIZED_COMPONENTS
         width = rows if rows <= LARGEST_EXACT else min(wanted + _OVERSAMPLING, rows, len(view))
@@ -159,15 +164,14 @@ class Pca(Method):
             "narrow --features",
         )
         if rows <= LARGEST_EXACT:
-            return (
-                await compute([Job(_eigen, await scan(RowProducts(self.standardize), view))], "Decomposing")
-            )[0]
+            products = await scan(RowProducts(self.standardize), view)
+            return (await compute([Job(decompose, products, needed)], "Decomposing"))[0]
         image = np.random.default_rng(dataset.plan.seed).standard_normal((rows, width))
         for step in range(POWER_ITERATIONS + 2):
             basis = np.linalg.qr(image).Q
             image = await scan(RowProducts(self.standardize, basis, (step, width, view.subset)), view)
-        values, vectors = _eigen(basis.T @ image)
-        return values[:wanted], basis @ vectors[:, :wanted]
+        values, vectors = decompose(basis.T @ image, lambda values: needed(values[:wanted]))
+        return values[:wanted], basis @ vectors
 
     def _count(self, values: np.ndarray, total: float, columns: int, rows: float) -> int:
         """How many components to keep."""
@@ -179,8 +183,3 @@ class Pca(Method):
             # Marchenko and Pastur's edge: independent columns give no larger eigenvalue.
             count = int((values > total / max(columns, 1) * (1 + np.sqrt(columns / rows)) ** 2).sum())
         return min(max(count, 1), int((values > 1e-12 * total).sum()))
-
-
-def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = np.linalg.eigh(matrix)
-    return values[::-1].clip(0), vectors[:, ::-1]

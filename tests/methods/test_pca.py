@@ -59,3 +59,13 @@ def test_a_counter_stays_out_of_the_components():
 def test_madelons_top_twenty_are_its_relevant_columns(public_data, known_answers):
     top = dfs.rank(public_data / "madelon.parquet", "target", "pca").top(20)
     assert set(top) == set(known_answers["madelon"]["relevant"])
+
+
+@pytest.mark.parametrize(("rows", "components"), [(900, 4), (900, 100), (260, 4)])
+def test_a_large_matrix_gives_the_same_leading_components(rows, components):
+    frame = noise(rows, 300)
+    frame += np.random.default_rng(1).normal(size=(rows, 4)) @ np.random.default_rng(2).normal(size=(4, 300))
+    values, vectors = np.linalg.eigh(frame.corr())
+    expected = vectors[:, -components:] ** 2 @ values[-components:]
+    found = ranked(frame, f"pca:components={components}", target=None)
+    assert found.score.tolist() == pytest.approx(expected, rel=1e-9)
