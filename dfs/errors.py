@@ -17,13 +17,15 @@ class ClusterError(RuntimeError):
     """The cluster cannot do the work: it is unreachable, empty, stalled or set up differently."""
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence offering the names nearest to a misspelt one, or the first few if none is near."""
+def suggest(name: str, known: Iterable[str], otherwise: str | None = None) -> str:
+    """A sentence offering the names nearest to a misspelt one. If none is near, `otherwise` or the first few."""
     by_lower = {each.lower(): each for each in known}
+    if all(part.strip() in by_lower for part in name.lower().split(",")) and "," in name:
+        return "Give one name at a time: repeat the option, or in Python pass a list."
     near = [by_lower[each] for each in difflib.get_close_matches(name.lower(), by_lower, n=3)]
     if near:
         return f"Did you mean {' or '.join(map(repr, near))}?"
-    return f"Choose from {listing(list(by_lower.values()), most=12)}."
+    return otherwise or f"Choose from {listing(list(by_lower.values()), most=12)}."
 
 
 def listing(names: Sequence[object], most: int = 5) -> str:

@@ -43,7 +43,8 @@ def compare(
         INTERVAL_OPTIONS, "compare gives standard errors of its own. Use rank or select for intervals"
     )
     settings.refuse(["holdout"], "compare scores by cross-validation. Use select to score on another table")
-    named, counts = None if methods is None else name_methods(methods), _checked_sizes(sizes)
+    named = None if methods is None else name_methods(methods)
+    counts = _checked_sizes(sizes)
 
     async def work(dataset: Dataset, fitting: Fitting) -> Findings:
         view = dataset.view()

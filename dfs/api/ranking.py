@@ -31,22 +31,23 @@ def rank(
     ['flavanoids', 'proline']
     """
     table, settings = sort_options(data, target, options)
-    methods, resampling = name_methods(method), settings.resampling()
+    methods = name_methods(method)
+    resampling = settings.resampling()
     if not any(isinstance(each, ModelMethod) for each in methods.values()):
         settings.refuse(FIT_OPTIONS, "no --method given fits a model. Add one such as permutation")
 
     async def work(dataset: Dataset, fitting: Fitting) -> Findings:
-        view, ready = dataset.view(), [each.with_fitting(fitting) for each in methods.values()]
+        view = dataset.view()
+        ready = [each.with_fitting(fitting) for each in methods.values()]
         for each in ready:
             each.check(dataset)
         if resampling is None:
             scores = await gather(*(assess(each, view) for each in ready))
             return ranking_findings(view, dict(zip(methods, scores, strict=True)))
         bounded = await gather(*(assess_with_intervals(each, view, resampling, len(ready)) for each in ready))
-        scores_by_name, replicates = (
-            dict(zip(methods, each, strict=True)) for each in zip(*bounded, strict=True)
-        )
-        findings = ranking_findings(view, scores_by_name)
+        by_name = dict(zip(methods, bounded, strict=True))
+        replicates = {name: count for name, (_, count) in by_name.items()}
+        findings = ranking_findings(view, {name: scores for name, (scores, _) in by_name.items()})
         findings.facts["intervals"] = resampling.describe(dataset, replicates)
         return findings
 

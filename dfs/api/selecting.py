@@ -43,7 +43,8 @@ def select(
     ['flavanoids', 'proline']
     """
     table, settings = sort_options(data, target, options)
-    rule, methods = Rule(k, fraction, probes, fdr, tolerance, step, against), name_methods(method)
+    rule = Rule(k, fraction, probes, fdr, tolerance, step, against)
+    methods = name_methods(method)
     if len(methods) > 1:
         raise InputError("select takes one --method. Use compare to set several against each other.")
     [(name, chosen)] = methods.items()

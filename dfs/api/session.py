@@ -63,7 +63,10 @@ def execute(command: str, table: Table, options: Options, own_settings: Mapping[
 class _Session:
     def __init__(self, command: str, table: Table, options: Options, own_settings: Mapping[str, Any]) -> None:
         self.started = time.perf_counter()
-        self.command, self.table, self.options, self.own_settings = command, table, options, own_settings
+        self.command = command
+        self.table = table
+        self.options = options
+        self.own_settings = own_settings
         self.settings, self.repeatable = describe_settings(table, options, own_settings)
         self.key: str | None = None
         self.folder = None if options.out is None else RunFolder(options.out, table.storage_options)

@@ -4,9 +4,11 @@ Libraries that are loaded already are told through threadpoolctl. Those loaded l
 """
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
@@ -52,13 +54,23 @@ def limit_worker_thread() -> None:
     """Limit a cluster worker's thread for good, as a nanny does. OpenMP keeps a count for each thread."""
     if not getattr(_this_thread, "limited", False):
         os.environ.update(_ONE_THREAD)
-        ThreadpoolController().limit(limits=1)
+        _loaded().limit(limits=1)
         _this_thread.limited = True
+
+
+def _loaded() -> ThreadpoolController:
+    return _search(len(sys.modules))
+
+
+@lru_cache(1)
+def _search(modules: int) -> ThreadpoolController:
+    """A search takes as long as ranking a small table, and only an import can change what it finds."""
+    return ThreadpoolController()
 
 
 @contextmanager
 def _limited() -> Iterator[ThreadpoolController]:
-    libraries = ThreadpoolController()
+    libraries = _loaded()
     counts = {each.filepath: each.num_threads for each in libraries.lib_controllers}
     environment = {name: os.environ[name] for name in _ONE_THREAD if name in os.environ}
     os.environ.update(_ONE_THREAD)
@@ -69,7 +81,7 @@ def _limited() -> Iterator[ThreadpoolController]:
         for name in _ONE_THREAD:
             os.environ.pop(name, None)
         os.environ.update(environment)
-        for each in ThreadpoolController().lib_controllers:
+        for each in _loaded().lib_controllers:
             each.set_num_threads(counts.get(each.filepath) or _usual_count(each.internal_api))
 
 

@@ -39,7 +39,8 @@ class Entry:
 
     def beats_chance(self, comparisons: int) -> bool:
         """A one-sided paired test against the constant, with the risk shared among all the entries tried."""
-        own, constant = Trial.pooled(self.folds), Trial.pooled(self.constant)
+        own = Trial.pooled(self.folds)
+        constant = Trial.pooled(self.constant)
         gain, error = own.gain_over(constant)
         needed = student_t(len((own.proper or own).parts) - 1, 1 - _RISK / comparisons) * error
         return bool(gain > needed + rounding(np.array([own.score]))[0])

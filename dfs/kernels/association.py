@@ -57,7 +57,8 @@ def describe_counts(tables: np.ndarray, evidence: np.ndarray) -> np.ndarray:
 @cache
 def _poisson_bias() -> np.ndarray:
     """E[c log(c / m)] for a Poisson count c of mean m. The usual ½ a cell holds only for large m."""
-    counts, log_means = np.arange(1.0, 300.0), _LOG_MEANS[:, None]
+    counts = np.arange(1.0, 300.0)
+    log_means = _LOG_MEANS[:, None]
     log_counts = np.log(counts)
     chances = np.exp(counts * log_means - np.exp(log_means) - log_counts.cumsum())
     return (chances * counts * (log_counts - log_means)).sum(axis=1)
@@ -110,86 +111,46 @@ def _count(column: np.ndarray, other: np.ndarray, weights: np.ndarray | None, co
 
 @kernel
 def _describe(counts: np.ndarray, evidence: float, bias: np.ndarray, record: np.ndarray) -> None:
-    down, across, total = np.zeros(counts.shape[0]), np.zeros(counts.shape[1]), 0.0
+    down, across = np.zeros(counts.shape[0]), np.zeros(counts.shape[1])
+    total = 0.0
     for a in range(len(down)):
         for b in range(len(across)):
-            down[a], across[b], total = down[a] + counts[a, b], across[b] + counts[a, b], total + counts[a, b]
-    log_rows, log_across = np.log(total * evidence), np.empty(len(across))
-    information, phi2, entropy, chance = 0.0, 0.0, 0.0, _bias(log_rows, bias) if total else 0.0
-    bins, other_bins, least, other_least = 0, 0, total, total
-    for b in range(len(across)):
-        if across[b] > 0:
-            log_across[b], other_bins, other_least = (
-                np.log(across[b] / total),
-                other_bins + 1,
-                min(other_least, across[b]),
-            )
-            entropy -= across[b] / total * log_across[b]
-            chance -= _bias(log_rows + log_across[b], bias)
+            down[a] += counts[a, b]
+            across[b] += counts[a, b]
+            total += counts[a, b]
+    log_rows = np.log(total * evidence)
+    log_down, bins, least, _, down_bias = _margin(down, total, log_rows, bias)
+    log_across, other_bins, other_least, entropy, across_bias = _margin(across, total, log_rows, bias)
+    chance = _bias(log_rows, bias) - down_bias - across_bias if total else 0.0
+    information = phi2 = 0.0
     for a in range(len(down)):
-        if down[a] == 0:
-            continue
-        log_down, bins, least = np.log(down[a] / total), bins + 1, min(least, down[a])
-        chance -= _bias(log_rows + log_down, bias)
         for b in range(len(across)):
-            if across[b] > 0:
+            if down[a] > 0 and across[b] > 0:
                 expected = down[a] * across[b] / total
                 phi2 += (counts[a, b] - expected) ** 2 / expected
-                chance += _bias(log_rows + log_down + log_across[b], bias)
+                chance += _bias(log_rows + log_down[a] + log_across[b], bias)
                 if counts[a, b] > 0:
                     information += counts[a, b] * np.log(counts[a, b] / expected)
-    record[0], record[1], record[2] = (
-        total,
-        max(information, 0.0) / total,
-        max(chance, 0.0) / (total * evidence),
-    )
-    record[3], record[4], record[5], record[6] = phi2 / total, bins, other_bins, entropy
+    record[0] = total
+    record[1] = max(information, 0.0) / total
+    record[2] = max(chance, 0.0) / (total * evidence)
+    record[3] = phi2 / total
+    record[4], record[5], record[6] = bins, other_bins, entropy
     record[7] = least * other_least / total**2
 
 
 @kernel
-def design_effects(
-    codes: np.ndarray, sizes: np.ndarray, order: np.ndarray, ends: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """How many rows of a column are worth one independent row, given that its clusters move together.
-
-    `order` lists the rows cluster by cluster, and `ends` is where each cluster stops. Per column, returns
-    the variance of cluster totals over that of rows: averaged over the bins' indicators, and for the rank.
-    Third comes the correlation of the rank's totals between one cluster and the next.
-    """
-    effects = np.ones((len(codes), 3))
-    effects[:, 2] = 0
-    for j in range(len(codes)):
-        column, shares, squares, total = codes[j], np.zeros(sizes[j]), np.zeros(sizes[j]), 0.0
-        for i in range(len(column)):
-            shares[column[i]] += weights[i]
-            squares[column[i]] += weights[i] ** 2
-            total += weights[i]
-        ranks, inside, below = np.empty(sizes[j]), np.zeros(sizes[j]), -0.5
-        for b in range(sizes[j]):
-            shares[b] /= total
-            ranks[b], below = below + shares[b] / 2, below + shares[b]
-        bins_between = rank_between = neighbours = previous = 0.0
-        start = 0
-        for end in ends:
-            weight, rank_sum = 0.0, 0.0
-            for row in order[start:end]:
-                inside[column[row]] += weights[row]
-                weight, rank_sum = weight + weights[row], rank_sum + weights[row] * ranks[column[row]]
-            for row in order[start:end]:
-                bins_between += inside[column[row]] ** 2 / shares[column[row]]
-                inside[column[row]] = 0.0
-            bins_between -= weight**2
-            rank_between += rank_sum**2
-            neighbours += rank_sum * previous
-            start, previous = end, rank_sum
-        bins_within, rank_within = 0.0, 0.0
-        for b in range(sizes[j]):
-            if shares[b] > 0:
-                bins_within += squares[b] * (1 / shares[b] - 1)
-                rank_within += squares[b] * ranks[b] ** 2
-        if rank_within > 1e-12 * total:
-            effects[j, 0] = max(bins_between / bins_within, 1.0)
-            effects[j, 1] = max(rank_between / rank_within, 1.0)
-            effects[j, 2] = neighbours / rank_between if rank_between > 0 else 0.0
-    return effects
+def _margin(
+    sums: np.ndarray, total: float, log_rows: float, bias: np.ndarray
+) -> tuple[np.ndarray, int, float, float, float]:
+    """Each bin's log share; then, over the bins in use: their number, least sum, entropy and summed bias."""
+    log_shares, used, least = np.empty(len(sums)), 0, total
+    entropy = summed_bias = 0.0
+    for b in range(len(sums)):
+        if sums[b] > 0:
+            log_shares[b] = np.log(sums[b] / total)
+            used += 1
+            least = min(least, sums[b])
+            entropy -= sums[b] / total * log_shares[b]
+            summed_bias += _bias(log_rows + log_shares[b], bias)
+    return log_shares, used, least, entropy, summed_bias

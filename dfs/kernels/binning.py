@@ -49,8 +49,10 @@ def find_bins(
 ) -> np.ndarray:
     """One record per column: `count` bin `edges`, each a bin's largest value, or as many common `levels`."""
     width = (max(len(quantiles.cuts), quantiles.few + 1) + 7) // 8 * 8
-    edges, counts = np.full((len(values), width), np.inf), np.zeros(len(values), np.int64)
-    numeric, cuts = np.flatnonzero(~categorical), np.array(quantiles.cuts)
+    edges = np.full((len(values), width), np.inf)
+    counts = np.zeros(len(values), np.int64)
+    numeric = np.flatnonzero(~categorical)
+    cuts = np.array(quantiles.cuts)
     step = max(1, _CELLS_AT_ONCE // values.shape[1])
     for start in range(0, len(numeric), step):
         chosen = numeric[start : start + step]
@@ -59,7 +61,8 @@ def find_bins(
             ordered.sort(axis=1)
         else:
             rows = sort_columns(ordered).rows()
-            ordered, cumulative = np.take_along_axis(ordered, rows, 1), weights[rows].cumsum(axis=1)
+            ordered = np.take_along_axis(ordered, rows, 1)
+            cumulative = weights[rows].cumsum(axis=1)
         _find_edges(ordered, cumulative, cuts, quantiles.few, chosen, edges, counts)
     fields = [
         ("edges", float, width),
@@ -72,7 +75,9 @@ def find_bins(
     bins["edges"], bins["count"], bins["categorical"] = edges, counts, categorical
     for j in np.flatnonzero(categorical):
         levels, distinct = common_levels(values[j], weights)
-        bins["levels"][j], bins["count"][j], bins["pooled"][j] = levels, len(levels), distinct > len(levels)
+        bins["levels"][j] = levels
+        bins["count"][j] = len(levels)
+        bins["pooled"][j] = distinct > len(levels)
     return bins
 
 
@@ -165,7 +170,8 @@ def _find_edges(
             at = _bisect(rising, present, rising[at], True)
         if at == present:
             # A first bin for anything lower, which a sample of the rows may have missed.
-            edges[0], counts[j] = np.nextafter(edges[1], -np.inf), distinct + 1
+            edges[0] = np.nextafter(edges[1], -np.inf)
+            counts[j] = distinct + 1
             continue
         count = 0
         for cut in cuts:
@@ -174,7 +180,8 @@ def _find_edges(
             else:
                 goal = cut * cumulative[k, present - 1]
                 value = rising[_bisect(cumulative[k], present - 1, goal, True)]
-            first, last = _bisect(rising, present, value, False), _bisect(rising, present, value, True)
+            first = _bisect(rising, present, value, False)
+            last = _bisect(rising, present, value, True)
             middle = (first + last) / 2
             if cumulative is not None:
                 middle = ((cumulative[k, first - 1] if first else 0.0) + cumulative[k, last - 1]) / 2
@@ -190,7 +197,8 @@ def _assign(
     values: np.ndarray, chosen: np.ndarray, all_edges: np.ndarray, counts: np.ndarray, codes: np.ndarray
 ) -> None:
     """Count the edges below each value, a short stretch at a time: this vectorises and searching does not."""
-    below, edges = np.empty(512, values.dtype), np.empty(all_edges.shape[1], values.dtype)
+    below = np.empty(512, values.dtype)
+    edges = np.empty(all_edges.shape[1], values.dtype)
     one, zero = below.dtype.type(1), below.dtype.type(0)
     for j in chosen:
         for k in range(len(edges)):

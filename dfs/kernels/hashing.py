@@ -69,7 +69,8 @@ def _number_within(strata: np.ndarray, seen: np.ndarray) -> np.ndarray:
 @kernel
 def shuffled_places(numbers: np.ndarray, strata: np.ndarray, sizes: np.ndarray, seed: int) -> np.ndarray:
     """Where each number falls in a seeded order of its stratum's `range(size)`."""
-    halves, keys = np.ones(len(sizes), U64), np.empty(len(sizes), U64)
+    halves = np.ones(len(sizes), U64)
+    keys = np.empty(len(sizes), U64)
     for stratum in range(len(sizes)):
         keys[stratum] = _mix(_mix(U64(seed) + U64(1)) + U64(stratum))
         while 1 << (2 * np.int64(halves[stratum])) < sizes[stratum]:

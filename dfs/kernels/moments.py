@@ -8,6 +8,8 @@ import numpy as np
 
 from dfs.kernels.compiling import inline, kernel, summing_kernel
 
+_GLANCE = 64
+
 
 @inline
 def _find_finite(column: np.ndarray) -> int:
@@ -55,21 +57,29 @@ def pair_moments(values: np.ndarray, target: np.ndarray, weights: np.ndarray | N
     shifted = target - target[0]
     of_target = _target_sums(shifted, weights)
     for j in range(len(values)):
-        column, out, first = values[j], moments[j], _find_finite(values[j])
+        column = values[j]
+        out = moments[j]
+        first = _find_finite(values[j])
         if first == len(column):
             continue
-        origin, shift = np.float64(column[first]), target[first]
+        origin, shift = np.float64(column[first]), target[0]
         # Gaps are usually absent, or frequent enough to show at once.
-        complete = np.isfinite(_complete_sums(column[:64], origin, shifted, weights)[1])
-        sums = of_target + (
-            _complete_sums(column, origin, shifted, weights) if complete else (0.0, np.nan, 0.0)
-        )
-        if not np.isfinite(sums[4]):
-            sums = _sums_with_gaps(column, origin, target, shift, weights)
-        total, y1, yy, x1, xx, xy = sums
+        x1, xx, xy = _complete_sums(column[:_GLANCE], origin, shifted, weights)
+        if np.isfinite(xx):
+            x1, xx, xy = _complete_sums(column, origin, shifted, weights)
+        total, y1, yy = of_target
+        if not np.isfinite(xx):
+            shift = target[first]
+            total, y1, yy, x1, xx, xy = _sums_with_gaps(column, origin, target, shift, weights)
         if total > 0:
-            out[0], out[1], out[2], out[3], out[4] = total, origin, x1 / total, shift, y1 / total
-            out[5], out[6], out[7] = xx - x1 * x1 / total, yy - y1 * y1 / total, xy - x1 * y1 / total
+            out[0] = total
+            out[1] = origin
+            out[2] = x1 / total
+            out[3] = shift
+            out[4] = y1 / total
+            out[5] = xx - x1 * x1 / total
+            out[6] = yy - y1 * y1 / total
+            out[7] = xy - x1 * y1 / total
     return moments
 
 
@@ -125,7 +135,8 @@ def class_moments(
 
     `order` lists the rows class by class, `ends` is where each class stops, and `weights` is in that order.
     """
-    moments, gathered = np.zeros((len(values), len(ends), 4)), np.empty(len(order))
+    moments = np.zeros((len(values), len(ends), 4))
+    gathered = np.empty(len(order))
     for j in range(len(values)):
         for i in range(len(order)):
             gathered[i] = values[j, order[i]]
@@ -145,7 +156,9 @@ def class_moments(
 def count_infinite(values: np.ndarray) -> np.ndarray:
     counts = np.empty(len(values))
     for j in range(len(values)):
-        column, count, infinity = values[j], np.int32(0), values.dtype.type(np.inf)
+        column = values[j]
+        count = np.int32(0)
+        infinity = values.dtype.type(np.inf)
         for i in range(len(column)):
             count = np.int32(count + (abs(column[i]) == infinity))
         counts[j] = count
@@ -172,7 +185,10 @@ def shift_into(
     """Fill `out` with (values − origins) × roots from row `start`, 0 where missing; mark columns with gaps."""
     rows = out.shape[1]
     for j in range(len(values)):
-        column, shifted, origin, finite = values[j, start : start + rows], out[j], origins[j], 0
+        column = values[j, start : start + rows]
+        shifted = out[j]
+        origin = origins[j]
+        finite = 0
         for i in range(rows):
             x = column[i] - origin
             finite += abs(x) < np.inf
@@ -186,7 +202,8 @@ def centres_and_norms(values: np.ndarray, weights: np.ndarray | None) -> tuple[n
     centres, norms = np.empty(len(values)), np.empty(len(values))
     for j in range(len(values)):
         _, origin, offset, squares = _moments(values[j], weights)
-        centres[j], norms[j] = origin + offset, np.sqrt(max(squares, 0.0))
+        centres[j] = origin + offset
+        norms[j] = np.sqrt(max(squares, 0.0))
     return centres, norms
 
 

@@ -37,7 +37,9 @@ def complete_rank_products(words: np.ndarray, row_bits: int, doubled: np.ndarray
         packed, xy, tie_loss = words[j], 0.0, 0.0
         # A value's doubled rank is twice its position, less the ties before it, plus the ties after it. Those after
         # are settled as they come, so the loop has no branch to mispredict.
-        before, y_before, previous = np.int64(0), np.int64(0), ~packed[0]
+        before = np.int64(0)
+        y_before = np.int64(0)
+        previous = ~packed[0]
         for i in range(rows):
             same = -np.int64(tied(previous, packed[i], row_bits))
             before, y_before = before & same, y_before & same
@@ -45,8 +47,11 @@ def complete_rank_products(words: np.ndarray, row_bits: int, doubled: np.ndarray
             y = np.int64(payload if doubled is None else doubled[payload]) - (rows - 1)
             xy += float((2 * i - before - (rows - 1)) * y + y_before)
             tie_loss += float(before * (before + 1))
-            before, y_before, previous = before + 1, y_before + y, packed[i]
-        sums[j, 0], sums[j, 1] = (float(rows) ** 3 - rows) / 12 - tie_loss / 4, xy / 4
+            before = before + 1
+            y_before = y_before + y
+            previous = packed[i]
+        sums[j, 0] = (float(rows) ** 3 - rows) / 12 - tie_loss / 4
+        sums[j, 1] = xy / 4
     return sums
 
 
@@ -59,7 +64,8 @@ def rank_target(words: np.ndarray, row_bits: int) -> tuple[np.ndarray, np.ndarra
     for i in range(len(words)):
         if i + 1 == len(words) or not tied(words[i], words[i + 1], row_bits):
             for at in range(start, i + 1):
-                places[row_of(words[at], row_bits)], doubled[row_of(words[at], row_bits)] = place, start + i
+                places[row_of(words[at], row_bits)] = place
+                doubled[row_of(words[at], row_bits)] = start + i
             squares += (i + 1 - start) * ((start + i + 1 - len(words)) / 2) ** 2
             start, place = i + 1, place + 1
     return places, doubled, squares
@@ -82,18 +88,20 @@ def weighted_rank_sums(
     `repeats` is slices × weightings: several weightings share each scattered memory access.
     `places` are from `rank_target`, and `target_ranks` is scratch, distinct targets × weightings.
     """
-    sums, of_target = np.empty((len(values), 4, repeats.shape[1])), np.empty((2, repeats.shape[1]))
+    sums = np.empty((len(values), 4, repeats.shape[1]))
+    of_target = np.empty((2, repeats.shape[1]))
     for j in range(len(values)):
-        if j == 0 or min(present[j - 1], present[j]) < len(
-            places
-        ):  # Complete columns share the target's ranks.
+        # Complete columns share the target's ranks.
+        if j == 0 or min(present[j - 1], present[j]) < len(places):
             of_target = _weighted_target_ranks(values[j], places, weights, slices, repeats, target_ranks)
         xx, xy = _rank_products(
             words[j, : present[j]], row_bits, places, weights, slices, repeats, target_ranks, of_target[0]
         )
         for lane in range(repeats.shape[1]):
-            sums[j, 0, lane], sums[j, 1, lane] = of_target[0, lane], xx[lane]
-            sums[j, 2, lane], sums[j, 3, lane] = of_target[1, lane], xy[lane]
+            sums[j, 0, lane] = of_target[0, lane]
+            sums[j, 1, lane] = xx[lane]
+            sums[j, 2, lane] = of_target[1, lane]
+            sums[j, 3, lane] = xy[lane]
     return sums
 
 
@@ -107,7 +115,8 @@ def _weighted_target_ranks(
     ranks: np.ndarray,
 ) -> np.ndarray:
     """Fill `ranks`, distinct targets × weightings, over the rows where `column` is present. Returns Σw and Σy²."""
-    lanes, sums = repeats.shape[1], np.zeros((2, repeats.shape[1]))
+    lanes = repeats.shape[1]
+    sums = np.zeros((2, repeats.shape[1]))
     ranks.fill(0.0)
     for row in range(len(column)):
         weight = (1.0 if weights is None else weights[row]) * (column[row] == column[row])
@@ -140,27 +149,27 @@ def _rank_products(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Σx² and Σxy under each weighting, from the sorted words of a column's present values."""
     lanes = repeats.shape[1]
-    below, xx, xy, run, run_y = (
-        -totals / 2,
-        np.zeros(lanes),
-        np.zeros(lanes),
-        np.zeros(lanes),
-        np.zeros(lanes),
-    )
+    below = -totals / 2
+    xx = np.zeros(lanes)
+    xy = np.zeros(lanes)
+    run = np.zeros(lanes)
+    run_y = np.zeros(lanes)
     # Looking rows up in a loop of their own keeps many of those cache misses in flight.
-    near_places, near_slices, near_weights = (
-        np.empty(1024, np.uint32),
-        np.empty(1024, np.uint8),
-        np.empty(1024),
-    )
+    near_places = np.empty(1024, np.uint32)
+    near_slices = np.empty(1024, np.uint8)
+    near_weights = np.empty(1024)
     for first in range(0, len(packed), 1024):
         count = min(1024, len(packed) - first)
         for k in range(count):
             row = row_of(packed[first + k], row_bits)
-            near_places[k], near_slices[k] = places[row], slices[row] if len(repeats) > 1 else 0
+            near_places[k] = places[row]
+            near_slices[k] = slices[row] if len(repeats) > 1 else 0
             near_weights[k] = 1.0 if weights is None else weights[row]
         for k in range(count):
-            place, each, weight, i = near_places[k], near_slices[k], near_weights[k], first + k
+            place = near_places[k]
+            each = near_slices[k]
+            weight = near_weights[k]
+            i = first + k
             if i + 1 < len(packed) and tied(packed[i], packed[i + 1], row_bits):
                 for lane in range(lanes):
                     run[lane] += weight * repeats[each, lane]

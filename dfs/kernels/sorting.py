@@ -21,7 +21,7 @@ _KEY_END = 61
 _FLOAT32_KEY_START = 26
 _LONG_COLUMN = 150_000
 _BUCKET_BITS = 16  # The sign, the exponent and four more, which leaves buckets that fit the cache.
-_DIGIT_BITS = 11
+_SORTED_FROM = _KEY_END - _BUCKET_BITS - 2 * 11  # Two digits of 11 bits; repair settles the rest.
 _SHORT_BUCKET = 32
 
 
@@ -47,12 +47,10 @@ def sort_columns(
     looking it up afterwards, unless a value is missing or lost bits.
     """
     words = np.empty(values.shape, U64) if scratch is None else scratch[: len(values)]
-    row_bits, is_long = (2 * values.shape[1]).bit_length(), values.shape[1] >= _LONG_COLUMN
-    if is_long:  # Two digits must hold what the bucket leaves of the key.
-        shortest = (
-            _FLOAT32_KEY_START if values.dtype == np.float32 else _KEY_END - _BUCKET_BITS - 2 * _DIGIT_BITS
-        )
-        row_bits = max(row_bits, shortest)
+    row_bits = (2 * values.shape[1]).bit_length()
+    is_long = values.shape[1] >= _LONG_COLUMN
+    if is_long:
+        row_bits = max(row_bits, _FLOAT32_KEY_START if values.dtype == np.float32 else _SORTED_FROM)
     present, rounded = _pack(values, row_bits, payload, words)
     if payload is not None and (rounded.any() or present.min() < values.shape[1]):
         return sort_columns(values, words)
@@ -93,7 +91,8 @@ def _pack(
             packed[i] = ((key if value == value else _MISSING) & key_mask) | carried
             count += value == value
             every_bit |= bits
-        present[j], rounded[j] = count, row_of(every_bit, row_bits + 3) != 0
+        present[j] = count
+        rounded[j] = row_of(every_bit, row_bits + 3) != 0
     return present, rounded
 
 
@@ -102,7 +101,8 @@ def _radix_sort(words: np.ndarray, row_bits: int, spare: np.ndarray) -> None:
     """Spread each column into buckets by its highest bits, then sort each bucket by a low and a high digit."""
     bucket_start = _KEY_END - _BUCKET_BITS
     digit_bits = (bucket_start - row_bits + 1) // 2
-    bucket_ends, digit_ends = np.empty(1 << _BUCKET_BITS, np.uint32), np.empty(1 << digit_bits, np.uint32)
+    bucket_ends = np.empty(1 << _BUCKET_BITS, np.uint32)
+    digit_ends = np.empty(1 << digit_bits, np.uint32)
     for j in range(len(words)):
         _spread(words[j], bucket_start, bucket_ends, spare)
         start = 0
@@ -166,7 +166,8 @@ def _collisions(
 def _repair(values: np.ndarray, words: np.ndarray, row_bits: int, positions: np.ndarray) -> None:
     # The runs are in order among themselves, so sorting all their values at once leaves each in its run.
     flat = words.reshape(-1)
-    suspects, columns = flat[positions], positions // words.shape[1]
+    suspects = flat[positions]
+    columns = positions // words.shape[1]
     exact = values[columns, suspects & U64((1 << row_bits) - 1)]
     order = np.argsort(exact)
     order = order[np.argsort(columns[order], kind="stable")]

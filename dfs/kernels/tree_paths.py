@@ -42,7 +42,9 @@ def _partition(
     column: np.ndarray, node: np.void, level_sets: np.ndarray, rows: np.ndarray, start: int, stop: int
 ) -> int:
     """Move the rows that go left to the front of `rows[start:stop]`, and say where the others begin."""
-    threshold, missing_left, level_set = node["threshold"], node["missing_left"], node["level_set"]
+    threshold = node["threshold"]
+    missing_left = node["missing_left"]
+    level_set = node["level_set"]
     middle = _index(start)
     for place in range(_index(start), _index(stop)):
         row = rows[place]
@@ -75,7 +77,9 @@ def _descend(
     while waiting:
         waiting -= 1
         here = queue[waiting]
-        node, start, stop = nodes[here], spans[here, 0], spans[here, 1]
+        node = nodes[here]
+        start = spans[here, 0]
+        stop = spans[here, 1]
         if node["column"] < 0:
             for place in range(_index(start), _index(stop)):
                 leaves[rows[place]] = here
@@ -102,7 +106,8 @@ def add_leaf_values(
     """Add every tree's leaf values to `sums` (outputs × rows), tree after tree."""
     total = matrix.shape[1]
     rows, leaves = np.empty(_BLOCK, np.uint32), np.empty(total, np.uint32)
-    spans, queue = np.empty((len(nodes), 2), np.int64), np.empty(len(nodes) + 1, np.int64)
+    spans = np.empty((len(nodes), 2), np.int64)
+    queue = np.empty(len(nodes) + 1, np.int64)
     unshuffled = np.full(len(matrix), -1, np.int64)
     for first in range(0, total, _BLOCK):
         size = min(_BLOCK, total - first)
@@ -138,7 +143,8 @@ def add_shuffle_changes(
     total = matrix.shape[1]
     rows, turned = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
     leaves, ends = np.empty(total, np.uint32), np.empty(total, np.uint32)
-    spans, detours = np.empty((len(nodes), 2), np.int64), np.empty((len(nodes), 2), np.int64)
+    spans = np.empty((len(nodes), 2), np.int64)
+    detours = np.empty((len(nodes), 2), np.int64)
     queue = np.empty(len(nodes) + 1, np.int64)
     # A row leaves its path at most once per tree and unit: this holds the last such pair, per row.
     left_path = np.full(total, -1, np.int64)
@@ -159,9 +165,12 @@ def add_shuffle_changes(
                 slot, visit = slots[unit], tree * len(slots) + unit
                 column = shuffled[slot[node["column"]]]
                 for old, new in ((node["left"], node["right"]), (node["right"], node["left"])):
-                    here, to_left = rows[spans[old, 0] : spans[old, 1]], new == node["left"]
+                    here = rows[spans[old, 0] : spans[old, 1]]
+                    to_left = new == node["left"]
                     count = _turning(column, node, level_sets, to_left, here, left_path, visit, turned)
-                    top, detours[new, 0], detours[new, 1] = np.int64(new), 0, count
+                    top = np.int64(new)
+                    detours[new, 0] = 0
+                    detours[new, 1] = count
                     _descend(nodes, level_sets, top, matrix, shuffled, slot, turned, detours, queue, ends)
                     for part in range(values.shape[1]):
                         change = changes[unit, outputs[tree] + part]
@@ -190,7 +199,9 @@ def _turning(
     turned: np.ndarray,
 ) -> int:
     """List in `turned`, and count, the rows still on their path that `column` sends to the given side."""
-    threshold, missing_left, level_set = node["threshold"], node["missing_left"], node["level_set"]
+    threshold = node["threshold"]
+    missing_left = node["missing_left"]
+    level_set = node["level_set"]
     count = _index(0)
     for place in range(_index(len(rows))):
         row = rows[place]

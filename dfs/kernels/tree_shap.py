@@ -50,11 +50,15 @@ def plan_tour(nodes: np.ndarray, root: int, tour: np.ndarray) -> int:
         while earlier and nodes[tour[path[earlier]]["parent"]]["column"] != node["column"]:
             earlier -= 1
         depth += 1
-        step["node"], step["parent"], step["depth"], step["earlier"] = child, here, depth, earlier
+        step["node"] = child
+        step["parent"] = here
+        step["depth"] = depth
+        step["earlier"] = earlier
         step["earlier_share"] = tour[path[earlier]]["share"] if earlier else 1.0
         step["share"] = max(step["earlier_share"] * nodes[child]["cover"] / node["cover"], 1e-300)
         step["descending"] = True
-        path[depth], distinct[depth] = place, distinct[depth - 1] + (earlier == 0)
+        path[depth] = place
+        distinct[depth] = distinct[depth - 1] + (earlier == 0)
         here, came_from, most = child, -1, max(most, distinct[depth])
     return most
 
@@ -95,8 +99,12 @@ def add_shap_values(
 def _follow(
     parent: np.void, step: np.void, level_sets: np.ndarray, column: np.ndarray, follows: np.ndarray, size: int
 ) -> None:
-    threshold, missing_left, level_set = parent["threshold"], parent["missing_left"], parent["level_set"]
-    is_left, now, before = step["node"] == parent["left"], follows[step["depth"]], follows[step["earlier"]]
+    threshold = parent["threshold"]
+    missing_left = parent["missing_left"]
+    level_set = parent["level_set"]
+    is_left = step["node"] == parent["left"]
+    now = follows[step["depth"]]
+    before = follows[step["earlier"]]
     for row in range(size):
         left = goes_left(column[row], threshold, missing_left, level_sets, level_set)
         now[row] = before[row] * (left == is_left)
@@ -143,7 +151,9 @@ def _carry_up(
     size: int,
 ) -> None:
     depth, earlier = np.uint64(step["depth"]), np.uint64(step["earlier"])
-    above, share, earlier_share = np.uint64(step["depth"] - 1), step["share"], step["earlier_share"]
+    above = np.uint64(step["depth"] - 1)
+    share = step["share"]
+    earlier_share = step["earlier_share"]
     for point in range(np.uint64(len(points))):
         t, weight = points[point], weights[point]
         taken_back = (1 - earlier_share) / (earlier_share * (1 - t) + t)

@@ -17,7 +17,10 @@ def trends(values: np.ndarray) -> np.ndarray:
 def _trends(values: np.ndarray) -> np.ndarray:
     records = np.empty((len(values), 4))
     for j in range(len(values)):
-        first, last, varies, counts_up = values[j, 0], -np.inf, False, True
+        first = values[j, 0]
+        last = -np.inf
+        varies = False
+        counts_up = True
         for value in values[j]:
             varies |= value != first and (value == value or first == first)
             # Huge integers that differ may round to the same float.
@@ -29,5 +32,8 @@ def _trends(values: np.ndarray) -> np.ndarray:
             last = value
             if varies and not counts_up:
                 break
-        records[j, 0], records[j, 1], records[j, 2], records[j, 3] = first, last, varies, counts_up
+        records[j, 0] = first
+        records[j, 1] = last
+        records[j, 2] = varies
+        records[j, 3] = counts_up
     return records

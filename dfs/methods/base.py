@@ -128,12 +128,9 @@ async def assess(method: Method, view: View) -> Scores:
     # A column may vary and still be constant where the target is present, or in a subset's rows.
     scores.status[(scores.status == "ok") & np.isnan(scores.score)] = "constant"
     unscored = scores.status != "ok"
-    for values in (
-        scores.score,
-        *scores.fields.values(),
-        *([] if scores.places is None else [scores.places]),
-    ):
-        values[unscored] = np.nan
+    for values in (scores.score, scores.places, *scores.fields.values()):
+        if values is not None:
+            values[unscored] = np.nan
     scores.notes = [
         note for note in scores.notes if note.code != "possible_leak" or _any_scored(note, view, unscored)
     ]
@@ -155,16 +152,15 @@ def _score_sets_as_one(scores: Scores, view: View) -> None:
     for unit in view.units():
         if len(members := unit[scores.status[unit] == "ok"]) > 1:
             best = members[places[members].argmin()]
-            scores.score[members], places[members] = scores.score[best], places[best]
+            scores.score[members] = scores.score[best]
+            places[members] = places[best]
     scores.places = np.where(scores.status == "ok", places, np.nan)
 
 
 def leak_notes(view: View, explained: np.ndarray, weight: np.ndarray) -> list[Note]:
     """`explained` is the share of the target that each column accounts for by itself, in `weight` rows."""
     enough = weight * view.evidence.typical >= _LEAST_ROWS_FOR_LEAK
-    names = view.narrowed(
-        (explained >= NEARLY_PERFECT) & enough & (view.columns < view.dataset.real_columns)
-    ).names
+    names = view.narrowed((explained >= NEARLY_PERFECT) & enough & view.real).names
     return [leak_note(names, "alone")] if names else []
 
 
@@ -178,7 +174,9 @@ def leak_note(names: tuple[str, ...], how: str) -> Note:
 
 def require_ordered_target(method: str, dataset: Dataset) -> None:
     if dataset.plan.classes > 2:
+        lowest, highest = dataset.plan.extremes
+        as_numbers = ", or --task regression if they are ordered" if lowest < highest else ""
         raise InputError(
             f"{method} needs a numeric or two-class target, and {dataset.plan.roles.target!r} has "
-            f"{dataset.plan.classes} classes. Use f_test or mutual_info, or --task regression if they are ordered."
+            f"{dataset.plan.classes} classes. Use f_test or mutual_info{as_numbers}."
         )

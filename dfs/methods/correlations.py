@@ -1,6 +1,7 @@
 """`spearman` and `pearson`."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,11 +20,14 @@ class NormalTheory(Method):
     """Its p-values are those of r, F or t."""
 
     has_p_values = True
+    signed: ClassVar[bool] = True
+    """Whether `statistic` gives the direction of the effect."""
+    ranked: ClassVar[bool] = False
 
     async def careful_p_values(self, view: View, scores: Scores) -> np.ndarray:
-        signed = self.name != "f_test" and view.dataset.plan.classes <= 2
+        signed = self.signed and view.dataset.plan.classes <= 2
         signs = np.sign(scores.fields["statistic"]) if signed else None
-        return await allow_for_skew(view, scores.fields["p_value"], signs, ranked=self.name == "spearman")
+        return await allow_for_skew(view, scores.fields["p_value"], signs, self.ranked)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Spearman(_Correlation):
     """|rho| over complete pairs, with global ranks and averaged ties. Exact, from one pass."""
 
     name = "spearman"
+    ranked = True
 
     async def score(self, view: View) -> Scores:
         return _scores(view, *await gather(rank_sums(view), column_evidence(view)))

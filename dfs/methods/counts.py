@@ -56,7 +56,9 @@ class Chi2(Method):
         from scipy.special import chdtrc
 
         counts, evidence = await count_tables(view, self.bins)
-        down, across, rows = counts["bins"] - 1, counts["other_bins"] - 1, counts["weight"] * evidence.worst
+        down = counts["bins"] - 1
+        across = counts["other_bins"] - 1
+        rows = counts["weight"] * evidence.worst
         p_values = chdtrc(np.maximum(down * across, 1), rows * counts["phi2"])
         sparse = rows * counts["rarest"] < _COCHRAN
         p_values[sparse] = np.maximum(p_values, independence_p_values(counts, evidence))[sparse]

@@ -28,12 +28,13 @@ class Drop(Gauge):
         )
 
     def read_linear(self, fit: LinearFit, units: Units) -> np.ndarray:
-        products, beta = fit.judged_about_training_means, fit.solution.coefficients
-        terms, gradient = products[: fit.count, : fit.count], (products @ fit.residual_map(beta))[: fit.count]
+        products = fit.judged_about_training_means
+        beta = fit.solution.coefficients
+        terms = products[: fit.count, : fit.count]
+        gradient = (products @ fit.residual_map(beta))[: fit.count]
         changes = (_coefficients_without(fit, unit) - beta for unit in units)
-        return np.array([(change * (terms @ change - 2 * gradient)).sum() for change in changes]) / fit.scale(
-            fit.judged
-        )
+        losses = [(change * (terms @ change - 2 * gradient)).sum() for change in changes]
+        return np.array(losses) / fit.scale(fit.judged)
 
 
 def _coefficients_without(fit: LinearFit, unit: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ class FTest(NormalTheory):
     """ANOVA's F for classes and the regression F otherwise, over complete pairs, from one pass."""
 
     name = "f_test"
-    takes_categorical = False
+    takes_categorical = signed = False
 
     async def score(self, view: View) -> Scores:
         (weight, terms, explained), evidence, notes = await gather(

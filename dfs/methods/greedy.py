@@ -43,9 +43,8 @@ class Search:
         for first in range(self.seen[columns].min(), until.max(), PICKS_AT_ONCE):
             steps = range(first, min(first + PICKS_AT_ONCE, until.max()))
             others = [columns[(self.seen[columns] <= step) & (step < until)] for step in steps]
-            for some, values in zip(
-                others, await self.pairs(np.array(self.picks)[steps], others), strict=True
-            ):
+            found = await self.pairs(np.array(self.picks)[steps], others)
+            for some, values in zip(others, found, strict=True):
                 self.sums[some] += values
         self.seen[columns] = until
 

@@ -51,7 +51,8 @@ class ModelMethod(Method):
         # Shards stand in for folds: each is an independent fit already.
         splits = splits[-1:] if trials.shards > 1 else splits
         results = await gather(*(trials.run(split, view, self.gauge) for split in splits))
-        by_fold, pooled = np.array([per_column(view, trial) for trial in results]), Trial.pooled(results)
+        by_fold = np.array([per_column(view, trial) for trial in results])
+        pooled = Trial.pooled(results)
         scores = Scores(by_fold.mean(axis=0), details=_details(trials, pooled, len(splits)))
         if len(splits) > 1:
             scores.fields["std_error"] = by_fold.std(axis=0, ddof=1) / np.sqrt(len(splits))

@@ -85,15 +85,14 @@ class Mrmr(Method):
         status, (relevance, pairs) = await gather(statuses(view), self._ingredients(view))
         usable = (status == "ok") & ~np.isnan(relevance.score)
         quotient = (self.scheme or ("quotient" if self.measure == "f_test" else "difference")) == "quotient"
-        search, places = Search(relevance.score, pairs, quotient), None
+        search = Search(relevance.score, pairs, quotient)
+        places = None
         redundancy = np.full(len(view), np.nan)
         if self.greedy:
             await self._pick(search, view, relevance, usable)
             places = np.full(len(view), np.nan)
-            places[search.picks], redundancy[search.picks] = (
-                np.arange(len(search.picks)),
-                await search.redundancies(),
-            )
+            places[search.picks] = np.arange(len(search.picks))
+            redundancy[search.picks] = await search.redundancies()
         else:
             redundancy[usable] = await _against_all(pairs, np.flatnonzero(usable))
         score = criterion(relevance.score, redundancy, quotient)
@@ -103,11 +102,11 @@ class Mrmr(Method):
         return Scores(score, fields, status, places, notes=relevance.notes)
 
     async def _pick(self, search: Search, view: View, relevance: Scores, left: np.ndarray) -> None:
-        left, dataset = left.copy(), view.dataset
-        screened = discoveries(np.where(left, relevance.fields["p_value"], np.nan), _SCREEN_RATE) | (
-            not self.screen
-        )
-        kept, is_probe = dataset.columns.always_kept[view.columns], view.columns >= dataset.real_columns
+        left = left.copy()
+        p_values = np.where(left, relevance.fields["p_value"], np.nan)
+        screened = discoveries(p_values, _SCREEN_RATE) if self.screen else left.copy()
+        kept = view.always_kept
+        is_probe = ~view.real
         by_relevance = iter(relevance.order())
         while left.any() and (is_probe.any() or len(search.picks) < (self.k or DEFAULT_PICKS)):
             pool = left & (kept if (left & kept).any() else screened)
@@ -177,9 +176,8 @@ async def _against_all(pairs: Pairs, columns: np.ndarray) -> np.ndarray:
     sums = np.zeros(len(columns))
     for first in range(0, len(columns) - 1, 32):
         batch = range(first, min(first + 32, len(columns) - 1))
-        for k, values in zip(
-            batch, await pairs(columns[batch], [columns[k + 1 :] for k in batch]), strict=True
-        ):
+        found = await pairs(columns[batch], [columns[k + 1 :] for k in batch])
+        for k, values in zip(batch, found, strict=True):
             sums[k] += values.sum()
             sums[k + 1 :] += values
     return sums / max(len(columns) - 1, 1)

@@ -67,7 +67,8 @@ class _Fit:
 
     @classmethod
     def of(cls, products: Products, terms: np.ndarray, owners: np.ndarray, evidence: np.ndarray) -> "_Fit":
-        centred, count = products.centred()[np.ix_(terms, terms)], len(owners)
+        centred = products.centred()[np.ix_(terms, terms)]
+        count = len(owners)
         regression = Regression(centred, owners, solution := solve(centred, count))
         effects = regression.effects(products.weight * evidence)
         means = np.nan_to_num(products.origins + products.offsets)[terms]
@@ -80,7 +81,7 @@ class _Fit:
         )
 
     def scores(self, view: View) -> Scores:
-        real, notes = view.columns < view.dataset.real_columns, []
+        real, notes = view.real, []
         if names := view.narrowed(self.tangled[real[self.tangled]]).names:
             message = (
                 f"{listing(names)} are collinear, or nearly collinear, so their separate coefficients mean little: "

@@ -36,7 +36,8 @@ class Shuffle(Gauge):
 
     def read_linear(self, fit: LinearFit, units: Units) -> np.ndarray:
         """The mean over all shuffles: twice the effect's variance and its covariance with the residual."""
-        centred, beta = fit.cut(fit.judged.centred()), fit.solution.coefficients
+        centred = fit.cut(fit.judged.centred())
+        beta = fit.solution.coefficients
         with_residual = centred @ fit.residual_map(beta)
         losses = [
             (beta[unit] * (centred[np.ix_(unit, unit)] @ beta[unit] + with_residual[unit])).sum()
@@ -55,13 +56,15 @@ class ShuffleAndRefit(Gauge):
         return np.array([np.mean([self._loss(fit, unit, seed) for seed in seeds]) for unit in units])
 
     def _loss(self, fit: Fit, unit: np.ndarray, seed: int) -> float:
-        train, stop = _shuffled(fit.train, unit, seed), fit.stop and _shuffled(fit.stop, unit, seed)
+        train = _shuffled(fit.train, unit, seed)
+        stop = fit.stop and _shuffled(fit.stop, unit, seed)
         refitted = fit.setup.model.fit(train, stop, fit.setup.seed)
         return fit.loss(refitted.predict(_shuffled(fit.judged, unit, seed).matrix()))
 
 
 def _shuffled(data: Data, unit: np.ndarray, seed: int) -> Data:
-    values, shuffled = data.sample.values.take(data.rows, axis=1), data.columns[unit]
+    values = data.sample.values.take(data.rows, axis=1)
+    shuffled = data.columns[unit]
     values[shuffled] = values[shuffled][:, shuffles(len(data.rows), 1, seed)[0]]
     sample = replace(data.sample, values=values, target=data.target, weights=data.weights)
     return Data(sample, np.arange(len(data.rows)), data.columns)

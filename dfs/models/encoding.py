@@ -20,7 +20,8 @@ class Tamer:
         low, high = (np.where(finite.any(axis=1), end, 0) for end in (low, high))
         extent = np.where(high > low, high - low, 1)
         self.offset = np.where(np.abs(low) > _FAR_FROM_ZERO * extent, low, 0)
-        self.below, self.above = low - self.offset - extent, high - self.offset + extent
+        self.below = low - self.offset - extent
+        self.above = high - self.offset + extent
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
         """A fresh array. An infinity lies one range beyond the training values; NaN stays."""
@@ -56,7 +57,8 @@ def _with_missing_last(codes: np.ndarray, levels: int) -> np.ndarray:
 
 def _level_ranks(column: np.ndarray, levels: int, train: Data) -> np.ndarray:
     """Levels by mean target; with classes, along the first principal component of their class shares."""
-    codes, classes = _with_missing_last(column, levels), train.sample.classes
+    codes = _with_missing_last(column, levels)
+    classes = train.sample.classes
     weights = np.ones(len(codes)) if train.weights is None else train.weights
     totals = np.bincount(codes, weights, levels + 1)
     sums, variance = [], 0.0

@@ -91,7 +91,8 @@ def from_lightgbm(text: str) -> Ensemble:
         fields, np.repeat(roots, splits), np.repeat(splits, splits)
     )
     nodes["cover"][~is_split] = fields.read("leaf_count", np.int64)
-    values, gains = np.zeros((len(nodes), 1)), np.zeros(len(nodes))
+    values = np.zeros((len(nodes), 1))
+    gains = np.zeros(len(nodes))
     values[~is_split, 0] = fields.read("leaf_value", np.float64)
     gains[is_split] = fields.read("split_gain", np.float64)
     outputs = np.arange(len(roots)) % fields.read("num_tree_per_iteration", np.int64)[0]

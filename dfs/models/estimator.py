@@ -66,7 +66,8 @@ class Estimator(Model):
         if not len(train.columns) or (classes and len(classes.seen) == 1):
             return constant(train)
         target = classes.relabel(train.target) if classes else train.target
-        estimator, options = self._copy(seed), self._fit_options(train.weights, classes)
+        estimator = self._copy(seed)
+        options = self._fit_options(train.weights, classes)
         try:
             if estimator_trees.has_flat_form(estimator):
                 return estimator_trees.fit(estimator, train, target, classes, options)
@@ -87,9 +88,7 @@ class Estimator(Model):
             name = key.rpartition("__")[2]
             if name == "random_state" and value is None:
                 changes[key] = seed % 2**31
-            elif name in ("n_jobs", "thread_count") and (
-                value is not None or _uses_every_core(estimator, key)
-            ):
+            elif name in ("n_jobs", "thread_count") and _may_use_threads(estimator, key, value):
                 changes[key] = 1
         return estimator.set_params(**changes)
 
@@ -118,11 +117,11 @@ def _layers(estimator: Any) -> list[Any]:
     return [estimator]
 
 
-def _uses_every_core(estimator: Any, key: str) -> bool:
+def _may_use_threads(estimator: Any, key: str, value: Any) -> bool:
     """In scikit-learn an unset `n_jobs` means one thread; in XGBoost and LightGBM it means all."""
     path = key.rpartition("__")[0]
     owner = estimator.get_params()[path] if path else estimator
-    return not type(owner).__module__.startswith("sklearn")
+    return value is not None or not type(owner).__module__.startswith("sklearn")
 
 
 def _takes_missing(estimator: Any) -> bool:

@@ -29,7 +29,10 @@ class FittedEstimator(Fitted):
         features: np.ndarray,
         seed: int,
     ) -> None:
-        self.name, self.estimator, self.encoder, self.classes = name, estimator, encoder, classes
+        self.name = name
+        self.estimator = estimator
+        self.encoder = encoder
+        self.classes = classes
         self.seed = seed % 2**31
         self.background = features[np.random.default_rng(seed).permutation(len(features))[:_BACKGROUND_ROWS]]
         self.core, self.steps = _unwrapped(estimator)

@@ -64,7 +64,8 @@ def _fit_forest(
     trees = from_scikit_learn([each.tree_ for each in getattr(estimator, "estimators_", [estimator])])
     if trees.values.shape[1] == 2:  # One class's probability gives the other's.
         trees = replace(trees, values=np.ascontiguousarray(trees.values[:, 1:]))
-    base, link = np.full(trees.values.shape[1], centre), links.shares if classes else links.identity
+    base = np.full(trees.values.shape[1], centre)
+    link = links.shares if classes else links.identity
     fitted = _EstimatorTrees(trees, base, link, tame, classes, estimator.feature_importances_)
     fitted.out_of_bag = getattr(estimator, "oob_score_", None)
     return fitted

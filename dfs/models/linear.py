@@ -23,12 +23,15 @@ class Linear(Model):
         return "neg_brier_score" if classes else "r2"
 
     def fit(self, train: Data, stop: Data | None, seed: int) -> Fitted:
-        matrix, classes = _finite(train.matrix()), train.sample.classes
+        matrix = _finite(train.matrix())
+        classes = train.sample.classes
         encode = Encoder(matrix, train.levels, train.weights, most_levels=MOST_LEVELS)
-        terms, count = np.ascontiguousarray(encode(matrix).T), len(encode.owner)
+        terms = np.ascontiguousarray(encode(matrix).T)
+        count = len(encode.owner)
         targets = one_hot(train.target, classes) if target_terms(classes) > 1 else train.target[None]
         products = multiply([terms, targets], train.weights)
-        centred, means = products.centred(), products.origins + products.offsets
+        centred = products.centred()
+        means = products.origins + products.offsets
         coefficients = solve(centred, count).coefficients
         by_column = np.split(np.arange(count), encode.starts[1:])
         effects = standardised_effects(centred, coefficients, by_column)

@@ -24,7 +24,8 @@ class ScorerMetric(Metric):
         if isinstance(spec, str):
             self.name, self.scorer = spec, _named_scorer(spec, classes)
         else:
-            self.name, self.scorer = getattr(spec, "__name__", repr(spec)), spec
+            self.name = getattr(spec, "__name__", repr(spec))
+            self.scorer = spec
         # A trial refuses an unsuitable scorer before any work is done.
         target = np.arange(2.0 * classes) % classes if classes else np.array([0.5, 1.25, 2.5, 4.75])
         flawless = np.eye(classes)[target.astype(np.intp)] if classes else target
@@ -65,7 +66,8 @@ class ScorerMetric(Metric):
         elif self.name in _NEED_EVERY_CLASS:  # A weightless row of each class stands in for any absent one.
             weights = options.get("sample_weight", np.ones(len(target)))
             options = {"sample_weight": np.append(weights, np.zeros(self.classes))}
-            target, predictions = np.append(target, shown), np.vstack([predictions, np.eye(self.classes)])
+            target = np.append(target, shown)
+            predictions = np.vstack([predictions, np.eye(self.classes)])
         return self.scorer(_Probabilities(shown), predictions, target, **options)
 
 
@@ -75,9 +77,8 @@ def _named_scorer(name: str, classes: int) -> Any:
     check_task(name, not any(word in name for word in _REGRESSION_WORDS), classes)
     scorer = get_scorer(name)  # A copy.
     if "zero_division" in inspect.signature(scorer._score_func).parameters:
-        scorer._kwargs["zero_division"] = (
-            0  # The usual value, without a warning for every constant prediction.
-        )
+        # The usual value, without a warning for every constant prediction.
+        scorer._kwargs["zero_division"] = 0
     return scorer
 
 

@@ -59,9 +59,8 @@ class FittedTrees(Fitted):
         """Outputs × units × rows, on the scale of the leaf values."""
         matrix, trees = self._prepared(matrix), self.ensemble
         unit_of = unit_of_columns(units, self.columns)
-        shap = np.zeros(
-            (len(self.base), len(units) + 1, matrix.shape[1])
-        )  # The last takes what no unit owns.
+        # One more unit takes the columns that none owns.
+        shap = np.zeros((len(self.base), len(units) + 1, matrix.shape[1]))
         values = np.ascontiguousarray(trees.values.T)
         sizes = np.diff(trees.roots, append=len(trees.nodes))
         for root, size, output in zip(trees.roots, sizes, trees.outputs, strict=True):

@@ -44,9 +44,9 @@ def find_clipping(
         missed = sum((value - target[finite].mean()) ** 2 for value in unseen if value not in target) / rows
         if 0 < target[finite].clip(low, high).var() < (target[finite].var() + missed) / 2:
             return Clipping((low, high), True)
-    return (
-        None if finite.all() else Clipping((float(target[finite].min()), float(target[finite].max())), False)
-    )
+    if finite.all():
+        return None
+    return Clipping((float(target[finite].min()), float(target[finite].max())), False)
 
 
 def _far_quantiles(rising: np.ndarray) -> tuple[float, float, int]:

@@ -40,7 +40,8 @@ class Fitting:
 
     def resolve(self, dataset: Dataset) -> tuple[Model, Metric]:
         dataset.require_target("A model")
-        model, classes = resolve_model("boosted" if self.model is None else self.model), dataset.plan.classes
+        model = resolve_model("boosted" if self.model is None else self.model)
+        classes = dataset.plan.classes
         model.check(classes)
         return model, resolve_metric(self.metric or model.default_metric(classes), classes)
 
@@ -57,9 +58,8 @@ class Fitting:
 
     def fold_count(self, dataset: Dataset) -> int:
         """Five, or three where there are rows enough to make three as steady."""
-        return self.folds or (
-            5 if min(dataset.rows, self.sample_rows(dataset)) <= _ROWS_FOR_FEWER_FOLDS else 3
-        )
+        rows = min(dataset.rows, self.sample_rows(dataset))
+        return self.folds or (5 if rows <= _ROWS_FOR_FEWER_FOLDS else 3)
 
 
 def few_folds_notes(wanted: int, used: int) -> list[Note]:

@@ -82,7 +82,8 @@ class MomentTrials(Trials):
         on_inner: bool = False,
         rough: bool = False,
     ) -> Trial:
-        train, test = self._merged(split.train if on_inner else split.learning), self._merged(split.test)
+        train = self._merged(split.train if on_inner else split.learning)
+        test = self._merged(split.test)
         terms = self.design.terms_of(view.columns)
         count = len(terms) - self.design.summary.targets
         fit = LinearFit(
@@ -104,9 +105,9 @@ class MomentTrials(Trials):
         )
 
     def _parts(self, slices: Slices) -> Sequence[Products]:
-        return (
-            [part for members, part in self.parts.items() if members[0] in slices] if slices else self.holdout
-        )
+        if not slices:
+            return self.holdout
+        return [part for members, part in self.parts.items() if members[0] in slices]
 
     def _merged(self, slices: Slices) -> Products:
         if slices not in self.merged:

@@ -28,7 +28,8 @@ class SampleTrials(Trials):
 
     def __post_init__(self) -> None:
         self.model, self.metric = self.setup.model, self.setup.metric
-        self.rows, self.shards = self.samples.rows, len(self.samples.held)
+        self.rows = self.samples.rows
+        self.shards = len(self.samples.held)
 
     async def run(
         self,

@@ -51,7 +51,8 @@ def sample_bytes(dataset: Dataset, rows: int) -> int:
 async def open_sample_trials(view: View, fitting: Fitting, splits: Sequence[Split]) -> SampleTrials:
     dataset, plan = view.dataset, view.dataset.plan
     model, metric = fitting.resolve(dataset)
-    budget, every_row = fitting.sample_rows(dataset), fitting.fit_rows == "all"
+    budget = fitting.sample_rows(dataset)
+    every_row = fitting.fit_rows == "all"
     work = f"A fit on {min(budget, dataset.rows):,} rows × {len(dataset.columns):,} columns"
     require_memory(dataset.engine, 2 * sample_bytes(dataset, budget), work, "lower --fit-rows")
     if every_row:
@@ -59,7 +60,8 @@ async def open_sample_trials(view: View, fitting: Fitting, splits: Sequence[Spli
             dataset.engine, sample_bytes(dataset, dataset.rows), "--fit-rows all", "give it a number"
         )
     unscored, notes = _small_classes(view, splits)
-    samples, holdout = await draw(dataset.view(), budget, every_row), None
+    samples = await draw(dataset.view(), budget, every_row)
+    holdout = None
     if fitting.holdout is not None:
         [holdout] = (await draw(fitting.holdout.view(), budget, like=dataset)).held
     clipping = None if plan.classes else await _find_clipping(view, samples, splits[0], fitting.clip)
@@ -99,7 +101,8 @@ def _small_classes(view: View, splits: Sequence[Split]) -> tuple[tuple[int, ...]
     small = np.flatnonzero(dataset.plan.sizes < least) if dataset.plan.classes else np.empty(0, int)
     if not len(small):
         return (), []
-    names, target = listing([dataset.class_names[each] for each in small]), str(dataset.plan.roles.target)
+    names = listing([dataset.class_names[each] for each in small])
+    target = str(dataset.plan.roles.target)
     if dataset.plan.classes - len(small) < 2:
         raise TooFewRows(
             f"Scoring a model needs two classes of {target!r} with at least {least} rows each, and {names} "

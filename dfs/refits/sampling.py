@@ -45,9 +45,8 @@ class Draw(RowSummary[list[Drawn]]):
         # Turning once each round of slices gives every shard its share of every slice.
         in_shard = (places + places // rows.plan.slices) % self.shards == self.shard
         chosen = np.flatnonzero((places < quotas[strata]) & in_shard)
-        values = (
-            tile.values if len(chosen) == len(rows) and not self.levels else tile.values.take(chosen, axis=1)
-        )
+        unchanged = len(chosen) == len(rows) and not self.levels
+        values = tile.values if unchanged else tile.values.take(chosen, axis=1)
         for j, common in zip(np.flatnonzero(tile.categorical), self.levels, strict=True):
             values[j] = np.where(np.isnan(values[j]), np.nan, level_codes(values[j], common))
         stands_for = rows.plan.sizes / np.maximum(quotas, 1)
@@ -81,17 +80,14 @@ def quotas(sizes: np.ndarray, budget: int) -> tuple[int, ...]:
     if sizes.sum() <= budget:
         return tuple(sizes.tolist())
     rare = sizes < _RARE * sizes.mean()
-    taken, left, rarest_first = (
-        np.zeros_like(sizes),
-        budget // 2,
-        np.argsort(sizes, kind="stable")[: rare.sum()],
-    )
+    taken = np.zeros_like(sizes)
+    left = budget // 2
+    rarest_first = np.argsort(sizes, kind="stable")[: rare.sum()]
     for place, each in enumerate(rarest_first):
         taken[each] = min(sizes[each], max(left // (len(rarest_first) - place), 1))
         left -= taken[each]
-    taken[~rare] = np.maximum(sizes[~rare] / sizes[~rare].sum() * (budget - taken.sum()), 1).clip(
-        max=sizes[~rare]
-    )
+    common = sizes[~rare]
+    taken[~rare] = (common / common.sum() * (budget - taken.sum())).clip(1, common)
     return tuple(taken.tolist())
 
 

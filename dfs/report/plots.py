@@ -45,7 +45,8 @@ def plot(record: Record, kind: str | None, count: int | None) -> Figure:
 def for_page(record: Record, kind: str) -> list[Panel]:
     """Each panel takes time to draw, so bars are for the first few methods, or for a comparison's winner."""
     if record.run["command"] == "compare" and kind != "comparison":
-        ranking, winner = record.ranking, record.run["comparison"]["winner"]
+        ranking = record.ranking
+        winner = record.run["comparison"]["winner"]
         record = replace(record, ranking=ranking[ranking["method"] == winner], tables={})
     panels = KINDS[kind](record)
     return panels[:_MOST_BAR_PANELS] if kind == "top" else panels

@@ -120,7 +120,7 @@ class RunFolder:
         ):
             try:
                 for name, content in contents.items():
-                    self.storage.retry(self.files.pipe_file, self._at(f"{_STAGE}/{name}"), content)
+                    self.storage.write(self._at(f"{_STAGE}/{name}"), content)
             except BaseException:
                 self._remove(_STAGE)
                 raise
@@ -209,15 +209,10 @@ class RunFolder:
             return pd.read_parquet(io.BytesIO(self._content(name)))
 
     def _content(self, name: str) -> bytes:
-        return self.storage.retry(self.files.cat_file, self._at(name))
+        return self.storage.read(self._at(name))
 
     def _has(self, name: str) -> bool:
-        # fsspec's `exists` answers no when a store is out of reach, and that would be leave to overwrite.
-        try:
-            self.storage.retry(self.files.info, self._at(name))
-        except (FileNotFoundError, NotADirectoryError):
-            return False
-        return True
+        return self.storage.info(self._at(name)) is not None
 
     def _at(self, name: str) -> str:
         return f"{self.path}/{name}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from dfs.engine import Job
 from dfs.scans.memory import column_blocks
-from dfs.scans.needs import Need, join_blocks, merge_tree
+from dfs.scans.needs import Need, columns_of, join_blocks, merge_tree
 from dfs.scans.requests import digest
 from dfs.scans.summary import ColumnSummary, RowSummary
 from dfs.sources import Reader
@@ -39,9 +39,7 @@ def column_jobs(dataset: Dataset, needs: Sequence[Need]) -> list[list[tuple[np.n
     prepared = [Job(_prepare, need.summary, all_rows, need.subsets) for need in needs]
     names = [need.name for need in needs]
     measured: list[list[tuple[np.ndarray, Job]]] = [[] for _ in needs]
-    for columns in column_blocks(
-        dataset, np.unique(np.concatenate([need.columns for need in needs])), thinned
-    ):
+    for columns in column_blocks(dataset, columns_of(needs), thinned):
         block = Block.of(dataset, columns)
         shares = {k: columns[np.isin(columns, need.columns, kind="table")] for k, need in enumerate(needs)}
         asks = {k: (needs[k].summary, share, needs[k].subsets) for k, share in shares.items() if len(share)}
@@ -86,7 +84,8 @@ def _scan_block(
     asks: Sequence[_Ask],
     prepared: Sequence[Any],
 ) -> list[Any]:
-    tile, results = read_whole(readers, all_rows, block, probes), []
+    tile = read_whole(readers, all_rows, block, probes)
+    results = []
     for (summary, columns, subsets), ready in zip(asks, prepared, strict=True):
         if isinstance(summary, ColumnSummary):
             own = tile.narrowed(columns)

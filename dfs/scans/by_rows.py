@@ -10,7 +10,7 @@ import numpy as np
 from dfs.engine import Job
 from dfs.kernels.dealing import deal
 from dfs.scans.memory import batch_rows, row_blocks, slices_fit
-from dfs.scans.needs import Need, join_blocks, merge_tree
+from dfs.scans.needs import Need, columns_of, join_blocks, merge_tree
 from dfs.scans.requests import digest
 from dfs.scans.summary import RowSummary
 from dfs.sources import Reader
@@ -73,7 +73,7 @@ class Parts:
 
 def row_jobs(dataset: Dataset, needs: Sequence[Need]) -> list[Job]:
     """For each need, the job that gives its result for each of its subsets."""
-    columns = np.unique(np.concatenate([need.columns for need in needs]))
+    columns = columns_of(needs)
     finished: list[list[tuple[np.ndarray, Job]]] = [[] for _ in needs]
     for block_columns in row_blocks(dataset, needs, columns):
         block = Block.of(dataset, block_columns)

@@ -9,7 +9,7 @@ import numpy as np
 from dfs.engine import Engine, Job
 from dfs.scans.by_columns import column_jobs, reads_thinned
 from dfs.scans.by_rows import row_jobs
-from dfs.scans.needs import Need
+from dfs.scans.needs import Need, columns_of
 from dfs.scans.requests import Request, Run, Scan
 from dfs.scans.summary import ColumnSummary, RowSummary
 from dfs.table.dataset import Dataset
@@ -46,7 +46,7 @@ def next_pass(scans: Sequence[Scan]) -> tuple[Dataset, list[Need], bool]:
     whole = [need for need in needs if isinstance(need.summary, ColumnSummary)]
     if not whole or reads_thinned(dataset, whole):
         return dataset, whole or needs, bool(whole)
-    read = np.unique(np.concatenate([need.columns for need in whole]))
+    read = columns_of(whole)
     return dataset, whole + [need for need in needs if _can_ride(need, read)], True
 
 

@@ -62,7 +62,8 @@ def rows_sorted_at_once(engine: Engine) -> int:
 
 def column_blocks(dataset: Dataset, columns: np.ndarray, thinned: bool = False) -> list[np.ndarray]:
     """Columns to read whole in one job. Those that float32 holds stay apart from the others."""
-    engine, rows = dataset.engine, round(dataset.rows * (dataset.plan.thinned_share if thinned else 1))
+    engine = dataset.engine
+    rows = round(dataset.rows * (dataset.plan.thinned_share if thinned else 1))
     require_memory(engine, _column_bytes(rows), f"A column of {rows:,} rows", "keep fewer rows with --where")
     cells = min(
         (engine.task_memory - rows * _BYTES_PER_ROW) // _BYTES_PER_CELL,
@@ -80,7 +81,8 @@ def row_blocks(dataset: Dataset, needs: Sequence[Need], columns: np.ndarray) -> 
     """Columns to stream in one job: all of them, unless the summaries allow less and that helps."""
     if not all(need.summary.by_column for need in needs):
         return [columns]
-    engine, longest = dataset.engine, max(piece.rows for piece, _ in dataset.pieces)
+    engine = dataset.engine
+    longest = max(piece.rows for piece, _ in dataset.pieces)
     states = sum(need.summary.state_bytes(1) * len(need.subsets) for need in needs)
     width = engine.task_memory // (min(longest, _LEAST_BATCH_ROWS) * _BYTES_PER_CELL + 4 * states)
     width = min(width, _BLOCK_CELLS // min(longest, _LEAST_BATCH_ROWS))

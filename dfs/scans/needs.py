@@ -43,6 +43,10 @@ class Need:
             request.answer(by_subset[request.view.subset])
 
 
+def columns_of(needs: Sequence[Need]) -> np.ndarray:
+    return np.unique(np.concatenate([need.columns for need in needs]))
+
+
 def merge_tree(jobs: Sequence[Job], merge: Callable[..., Any], *arguments: Any, fan_in: int) -> Job:
     """Reduce results in a fixed tree of neighbours, so that no job holds more than a few."""
     while len(jobs) > 1:

@@ -40,9 +40,8 @@ async def check_on_untouched_rows(
     results = dict(zip(views, await gather(*map(trial_of, views.values())), strict=True))
     if not isinstance(trials, SampleTrials):  # Co-moments give scores but no predictions to time.
         sampled = await open_sample_trials(view, fitting, [split])
-        for name, timed in zip(
-            views, await gather(*(sampled.run(split, each) for each in views.values())), strict=True
-        ):
+        of_sample = await gather(*(sampled.run(split, each) for each in views.values()))
+        for name, timed in zip(views, of_sample, strict=True):
             results[name] = replace(results[name], extras=timed.extras)
     return _describe(results, trials, views, fitting)
 

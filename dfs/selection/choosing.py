@@ -80,9 +80,8 @@ async def doubts_about(selection: View) -> list[Note]:
     integers = selection.narrowed((kinds == Kind.INTEGER) & ~selection.categorical)
     if len(integers) and dataset.rows >= _LEAST_ROWS_FOR_UNIQUE:
         found = await scan(Levels(), integers)
-        if names := integers.narrowed(
-            found["distinct"] >= NEARLY_ALL * np.maximum(found["present"], 1)
-        ).names:
+        nearly_unique = found["distinct"] >= NEARLY_ALL * np.maximum(found["present"], 1)
+        if names := integers.narrowed(nearly_unique).names:
             message = (
                 f"Nearly every row has its own value of {listing(names)}. If that is an id, --exclude it."
             )

@@ -42,7 +42,9 @@ async def _best(method: Method, view: View, rule: Rule) -> Choice:
 
 def top(scores: Scores, view: View, count: int) -> np.ndarray:
     """The mask of the best `count` scored columns. A set counts as one, and those always kept come first."""
-    units, order, scored = view.unit_numbers(), scores.order(), scores.status == "ok"
+    units = view.unit_numbers()
+    order = scores.order()
+    scored = scores.status == "ok"
     kept = list(dict.fromkeys(units[view.always_kept]))
     best = list(dict.fromkeys([*kept, *units[order[scored[order]]]]))[: max(count, len(kept))]
     return (np.isin(units, best) & scored) | view.always_kept
@@ -50,7 +52,8 @@ def top(scores: Scores, view: View, count: int) -> np.ndarray:
 
 async def _significant(method: Method, view: View, rate: float) -> Choice:
     scores = await assess(method, view)
-    selected, scored = np.zeros(len(view), bool), scores.status == "ok"
+    selected = np.zeros(len(view), bool)
+    scored = scores.status == "ok"
     if scored.any():
         if np.isnan(scores.fields["p_value"]).all():
             raise InputError(
@@ -73,8 +76,11 @@ def _p_values_of_units(view: View, p_values: np.ndarray) -> tuple[np.ndarray, np
 
 async def _above_probes(method: Method, view: View, count: int) -> Choice:
     probed = await with_probes(view, method, count)
-    scores, real = await assess(method.needing(len(probed)), probed), np.arange(len(probed)) < len(view)
-    order, beats, line = scores.order(), scores.status == "ok", None
+    scores = await assess(method.needing(len(probed)), probed)
+    real = np.arange(len(probed)) < len(view)
+    order = scores.order()
+    beats = scores.status == "ok"
+    line = None
     probes = order[beats[order] & ~real[order]]
     if len(probes):
         best = probes[0]

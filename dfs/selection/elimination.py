@@ -35,7 +35,8 @@ async def eliminate(method: Method, view: View, rule: Rule, fitting: Fitting) ->
     if not starts[0].any():
         return Choice(first, view.always_kept, {"name": "elimination"})
 
-    start, paths = view.narrowed(starts[0]), [Path(method, trials, split) for split in (final, *folds)]
+    start = view.narrowed(starts[0])
+    paths = [Path(method, trials, split) for split in (final, *folds)]
     setting_out = zip(paths, starts, (first, *of_folds), strict=True)
     await gather(*(path.start(view.narrowed(own), scores.narrowed(own)) for path, own, scores in setting_out))
     constant = Trial.pooled(await gather(*(trials.run(split, start.nothing()) for split in folds)))
@@ -83,7 +84,8 @@ def _by_survival(first: Scores, view: View, last: Round, selected: np.ndarray) -
             scores.fields[name][present] = values
         places[present] = np.argsort(each.scores.order()) + len(view) * len(present)
         dropped_at[present] = len(each.view.units())
-    scores.places, scores.fields["dropped_at_size"] = places, np.where(selected, np.nan, dropped_at)
+    scores.places = places
+    scores.fields["dropped_at_size"] = np.where(selected, np.nan, dropped_at)
     return scores
 
 

@@ -47,7 +47,9 @@ async def with_probes(view: View, method: Method, count: int) -> View:
 
 
 async def _probed(usable: View, count: int) -> Dataset:
-    dataset, units, roles = usable.dataset, usable.units(), usable.dataset.plan.roles
+    dataset = usable.dataset
+    units = usable.units()
+    roles = usable.dataset.plan.roles
     # Under both --group and --time a column may hang together either way, so it gets a probe of each kind.
     by_group = (True, False) if roles.group and roles.time else (roles.group is not None,)
     drawn = np.resize(np.random.default_rng(dataset.plan.seed).permutation(len(units)), count).repeat(

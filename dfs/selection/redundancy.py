@@ -27,10 +27,12 @@ async def redundancy(view: View) -> dict[str, Any]:
 
 
 def _associations(drawn: Drawn, categorical: np.ndarray) -> np.ndarray:
-    alike, weights = np.abs(rank_correlations(drawn.values, drawn.weights)), drawn.weights
+    alike = np.abs(rank_correlations(drawn.values, drawn.weights))
+    weights = drawn.weights
     if categorical.any():
         binned = bin_columns(drawn.values, categorical, weights, Quantiles.plan(len(weights)))
-        every, evidence = np.arange(len(alike)), np.full(len(alike), weights.sum() / (weights @ weights))
+        every = np.arange(len(alike))
+        evidence = np.full(len(alike), weights.sum() / (weights @ weights))
         for j in np.flatnonzero(categorical):
             counts = associate(
                 binned.codes, binned.sizes, every, binned.codes[j].astype(np.uint16), weights, evidence

@@ -43,7 +43,8 @@ class Sizing:
     async def choose(self) -> int:
         size = self._record(max(self.final.rounds))
         while size > self.smallest:
-            larger, size = size, await self._shrink(size, next_size(self.rule, size, self.smallest))
+            larger = size
+            size = await self._shrink(size, next_size(self.rule, size, self.smallest))
             if self.rule.against == "previous":
                 if abs(self.curve[size].score - self.curve[larger].score) > self.tolerance(size, larger):
                     return larger

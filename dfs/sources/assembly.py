@@ -57,7 +57,16 @@ def assemble(
     index = tuple(dict.fromkeys(name for shape in unified.differences for name in shape.index))
     # A table format says what an older file's absent column means, so there it is no surprise.
     notes = [] if declared else unified.notes
-    source = Source(name, schema, [], None, tuple(keys or ()), index, clashes=unified.clashes, notes=notes)
+    source = Source(
+        name,
+        schema,
+        [],
+        None,
+        partition_keys=tuple(keys or ()),
+        index_columns=index,
+        clashes=unified.clashes,
+        notes=notes,
+    )
     source.refuse_clashes([column for text in where for column, _, _ in readings(text)])
     conditions = [parse(text, schema) for text in where]
     parts = [part for part in parts if part.rows and not _is_ruled_out(part, conditions)]
@@ -176,8 +185,11 @@ def _settle(
     conditions: list[Condition],
 ) -> InMemory:
     """Conform and filter rows that are in a worker's memory once, rather than on every pass."""
-    parts = [replace(part, reader=reader) for part, reader in zip(plan[0], stored, strict=True)]
-    return materialise(_piece_reader(parts, plan[1], conditions), schema, sum(part.rows for part in parts))
+    bare, differences = plan
+    parts = [replace(part, reader=reader) for part, reader in zip(bare, stored, strict=True)]
+    return materialise(
+        _piece_reader(parts, differences, conditions), schema, sum(part.rows for part in parts)
+    )
 
 
 def materialise(reader: Reader, schema: pa.Schema, rows: int) -> InMemory:

@@ -31,13 +31,10 @@ class InMemory:
         return InMemory(self.table.select(columns)).slices(batch_rows)
 
     def slices(self, rows: int) -> Iterator[pa.Table]:
-        for start in range(0, len(self.table), rows):
+        total = len(self.table)
+        for start in range(0, total, rows):
             # Arrow does not clip the slice of a table that has no columns.
-            yield (
-                self.table
-                if rows >= len(self.table)
-                else self.table.slice(start, min(rows, len(self.table) - start))
-            )
+            yield self.table if rows >= total else self.table.slice(start, min(rows, total - start))
 
     def __sizeof__(self) -> int:
         # Dask decides from this when to spill and which way to move data.

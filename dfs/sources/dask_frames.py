@@ -37,13 +37,12 @@ def _compute(frame: Any, lazy: dict[str, Any], engine: Engine) -> tuple[list[Par
     count, label = len(blocks), "Computing the Dask frame"
     if engine.in_process:
         results = engine.compute_delayed(tasks, label)
-        parts, columns = [part for (part,) in results[:count]], results[count:]
+        parts = [part for (part,) in results[:count]]
+        columns = results[count:]
     else:
         held = engine.hold_delayed(tasks, label)
         parts = describe(held[:count], engine)
-        columns = (
-            engine.compute([Job(pa.chunked_array, each) for each in held[count:]], label) if lazy else []
-        )
+        columns = engine.compute([Job(pa.chunked_array, each) for each in held[count:]], label)
     return parts, dict(zip(lazy, columns, strict=True))
 
 

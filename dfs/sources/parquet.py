@@ -13,6 +13,7 @@ from dfs.sources.footers import Layout, survey
 from dfs.sources.listing import File
 from dfs.sources.nested import flatten
 from dfs.sources.parquet_file import ParquetFile, open_reader
+from dfs.sources.partitions import constants_of, of_files
 from dfs.sources.readers import joined
 from dfs.sources.staging import Store, produce
 from dfs.sources.storage import Storage
@@ -33,7 +34,7 @@ def parquet_parts(
         return [part for parts in parts_by_file(storage, files, keys, engine, where) for part in parts]
     store = Store.on(engine)
     jobs = [
-        Job(_load, _handles(storage, files[batch]), _taken(keys, range(len(files))[batch]), store)
+        Job(_load, _handles(storage, files[batch]), of_files(keys, range(len(files))[batch]), store)
         for batch in _batches(len(files), engine)
     ]
     return produce(jobs, engine, "Reading small files")
@@ -48,12 +49,17 @@ def parts_by_file(
     jobs = [Job(survey, _handles(storage, files[batch]), set(keys), filtered, memory) for batch in batches]
     surveyed = [parts for batch in engine.compute(jobs, "Reading footers") for parts in batch]
     if storage.is_local and len(files) < MANY_FILES:
-        for file in (parts[0].reader.file for parts in surveyed):
-            file.idle = [] if file.footer is not None and file.footer.num_columns >= WIDE else None
+        _keep_wide_files_open([parts[0].reader.file for parts in surveyed])
     return [
-        [replace(part, constants={key: values[index] for key, values in keys.items()}) for part in parts]
+        [replace(part, constants=constants_of(keys, index)) for part in parts]
         for index, parts in enumerate(surveyed)
     ]
+
+
+def _keep_wide_files_open(files: Sequence[ParquetFile]) -> None:
+    for file in files:
+        if file.footer is not None and file.footer.num_columns >= WIDE:
+            file.idle = []
 
 
 def _are_worth_keeping(files: Sequence[File], engine: Engine) -> bool:
@@ -72,17 +78,13 @@ def _handles(storage: Storage, files: Sequence[File]) -> list[ParquetFile]:
     return [ParquetFile(storage, file.path, file.size) for file in files]
 
 
-def _taken(keys: Keys, indices: Sequence[int] | np.ndarray) -> Keys:
-    return {key: values.take(np.asarray(indices, np.int64)) for key, values in keys.items()}
-
-
 def _load(files: Sequence[ParquetFile], keys: Keys, store: Store) -> list[Part]:
     parts = []
     for layout, tables in _alike(files, keys):
         first = files[min(tables)]
         table = flatten(joined(list(tables.values()))).select(layout.shape.schema.names)
         file_of_row = np.repeat(list(tables), [len(each) for each in tables.values()])
-        for key, values in _taken(keys, file_of_row).items():
+        for key, values in of_files(keys, file_of_row).items():
             table = table.append_column(key, values)
         table = table.replace_schema_metadata(layout.stored.metadata)
         parts.append(store.keep(first.storage.url(first.path), table, layout.shape.index))
@@ -97,7 +99,8 @@ def _alike(files: Sequence[ParquetFile], keys: Keys) -> Iterator[tuple[Layout, d
         if layout is None or not layout.fits(table.schema):
             if layout is not None:
                 yield layout, tables
-            layout, tables = Layout.of(table.schema, keys, files[index].storage.url(files[index].path)), {}
+            layout = Layout.of(table.schema, keys, files[index].storage.url(files[index].path))
+            tables = {}
         tables[index] = table
     assert layout is not None
     yield layout, tables

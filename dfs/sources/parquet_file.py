@@ -62,7 +62,7 @@ class ParquetFile:
         return {**vars(self), "footer": None, "leaves": None, "idle": None}
 
     def explaining(self) -> AbstractContextManager[None]:
-        remedy = "If it is damaged or is not a Parquet file, replace it or move it out of the input."
+        remedy = "Only Parquet and CSV files are read. If it is another kind or is damaged, replace it or move it away."
         return self.storage.explaining("read", self.path, remedy)
 
     @contextmanager
@@ -127,17 +127,18 @@ class RowGroups:
         columns = list(columns)
         largest = 256 << 10 if self.file.storage.is_local else 8 << 20
         buffer_size = max(16 << 10, min(largest, _BUFFERS // len(columns)))
-        with self.file.opened(
-            buffer_size if max(self.rows.values()) > max(batch_rows, _ROWS_IN_PAGES) else 0
-        ) as reader:
+        streamed = max(self.rows.values()) > max(batch_rows, _ROWS_IN_PAGES)
+        with self.file.opened(buffer_size if streamed else 0) as reader:
             leaves = self.file.leaves or Leaves.of(reader.schema_arrow)
             for groups in self._runs(batch_rows):
-                read, rows = partial(self._read_run, reader, leaves, groups, batch_rows), self.rows[groups[0]]
+                read = partial(self._read_run, reader, leaves, groups, batch_rows)
+                rows = self.rows[groups[0]]
                 # Streaming keeps a dictionary and a page of every column in memory, however short the batch.
                 at_once = max(_FEW_COLUMNS, len(columns) * 2 * batch_rows // min(rows or 1, _ROWS_IN_PAGES))
-                yield from (
-                    read(columns) if at_once >= len(columns) else side_by_side(read, columns, at_once // 2)
-                )
+                if at_once >= len(columns):
+                    yield from read(columns)
+                else:
+                    yield from side_by_side(read, columns, at_once // 2)
 
     def _read_run(
         self, reader: pq.ParquetReader, leaves: Leaves, groups: list[int], batch_rows: int, columns: list[str]
@@ -158,12 +159,9 @@ class RowGroups:
         tables = [
             flat(reader.read_row_groups(groups, indices(names), use_threads=False), names) for names in some
         ]
-        joined = (
-            tables[0]
-            if len(tables) == 1
-            else pa.table([each for table in tables for each in table.columns], names=columns)
-        )
-        return InMemory(joined).slices(batch_rows)
+        if len(tables) > 1:
+            tables = [pa.table([each for table in tables for each in table.columns], names=columns)]
+        return InMemory(tables[0]).slices(batch_rows)
 
     def _runs(self, batch_rows: int) -> Iterator[list[int]]:
         """As many row groups at a time as make one batch, or a single larger one."""

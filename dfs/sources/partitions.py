@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
 
+import numpy as np
 import pyarrow as pa
 
 from dfs.sources.types import is_text
@@ -34,7 +35,7 @@ def constants_of(keys: Mapping[str, pa.Array], file: int) -> dict[str, pa.Scalar
     return {key: values[file] for key, values in keys.items()}
 
 
-def of_files(keys: Mapping[str, pa.Array], files: Sequence[int]) -> dict[str, pa.Array]:
+def of_files(keys: Mapping[str, pa.Array], files: Sequence[int] | np.ndarray) -> dict[str, pa.Array]:
     """Each key's values in these files alone."""
     return {key: values.take(pa.array(files, pa.int64())) for key, values in keys.items()}
 

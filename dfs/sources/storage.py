@@ -127,7 +127,8 @@ class Storage:
         except Exception as error:
             cause = scrub(str(error).strip().rstrip("."), self.options) or type(error).__name__
             if isinstance(error, FileNotFoundError):
-                cause, remedy = "it does not exist", "Check the path, and that every worker can reach it."
+                cause = "it does not exist"
+                remedy = "Check the path, and that every worker can reach it."
             elif not self.is_local and (not remedy or _may_pass(error) or isinstance(error, PermissionError)):
                 remedy = "Check the address, the credentials and the storage options."
             message = f"Cannot {action} {self.url(path)}: {cause}. {remedy}".strip()

@@ -16,7 +16,8 @@ from dfs.sources.base import Reader, Source
 from dfs.sources.output import Output
 from dfs.sources.partitions import folder_name
 from dfs.sources.readers import Chained
-from dfs.sources.storage import Storage, fingerprint, overlaps, redact
+from dfs.sources.redaction import redact
+from dfs.sources.storage import Storage, fingerprint, overlaps
 
 _GLANCE_ROWS = 10_000
 
@@ -80,11 +81,8 @@ def _write(source: Source, names: list[str], target: Output, engine: Engine) -> 
         if not target.is_one_file:
             target.publish_folder(folder, list(written), sum(written.values()))
         else:
-            (name,) = (
-                written
-                if len(written) == 1
-                else engine.compute([Job(_merge, list(written), plan)], "Joining")
-            )
+            files = list(written)
+            [name] = files if len(files) == 1 else engine.compute([Job(_merge, files, plan)], "Joining")
             target.publish_file(f"{folder}/{name}")
     return sum(written.values())
 
@@ -92,7 +90,8 @@ def _write(source: Source, names: list[str], target: Output, engine: Engine) -> 
 def _checked(columns: Sequence[str], source: Source) -> Sequence[str]:
     known = source.schema.names
     if missing := sorted(set(columns) - set(known)):
-        raise InputError(f"{source.name} lacks the columns {listing(missing)}. {suggest(missing[0], known)}")
+        near = suggest(missing[0], known, otherwise="Add them there, or select again without them.")
+        raise InputError(f"{source.name} lacks the columns {listing(missing)}. {near}")
     if not columns:
         raise InputError("There are no columns to write.")
     source.refuse_clashes(columns)

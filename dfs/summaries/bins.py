@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dfs.kernels.binning import Quantiles, apply_bins, find_bins
+from dfs.kernels.binning import Binned, Quantiles, apply_bins, find_bins
 from dfs.scans import ColumnSummary
 from dfs.table.dataset import Dataset, Subset
 from dfs.table.rows import Rows
@@ -21,13 +21,17 @@ def quantiles_for(dataset: Dataset, bins: int | None) -> Quantiles:
     return Quantiles.plan(min(dataset.weight, _MOST_REPEATS * dataset.rows, _FINEST_TAILS), bins)
 
 
-def binnable(tile: Tile) -> np.ndarray:
+def _binnable(tile: Tile) -> np.ndarray:
     """A long table may be streamed, where huge integers cannot be kept apart, so there they never are."""
     return tile.ordered if tile.rows.plan.thinned_share == 1 else tile.values
 
 
-def bins_of(thinned: Tile, quantiles: Quantiles) -> np.ndarray:
-    return find_bins(binnable(thinned), thinned.categorical, thinned.rows.weights, quantiles)
+def _bins_of(thinned: Tile, quantiles: Quantiles) -> np.ndarray:
+    return find_bins(_binnable(thinned), thinned.categorical, thinned.rows.weights, quantiles)
+
+
+def bin_tile(tile: Tile, quantiles: Quantiles) -> Binned:
+    return apply_bins(_bins_of(tile.thinned(), quantiles), _binnable(tile))
 
 
 def target_bins(thinned: Rows, quantiles: Quantiles) -> np.ndarray | None:
@@ -48,4 +52,4 @@ class Bins(ColumnSummary):
     remembered = thinned = True
 
     def measure(self, tile: Tile, subsets: Sequence[Subset | None], prepared: Any) -> list[np.ndarray]:
-        return [bins_of(tile, self.quantiles)]
+        return [_bins_of(tile, self.quantiles)]

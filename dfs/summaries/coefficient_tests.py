@@ -50,7 +50,8 @@ class Regression:
         """`terms` is columns × terms, for columns that have equally many."""
         from scipy.special import fdtrc
 
-        present, width = np.flatnonzero(self.spreads > 0), terms.shape[1]
+        present = np.flatnonzero(self.spreads > 0)
+        width = terms.shape[1]
         residual = self.residual()[np.ix_(present, present)]
         freedom = np.where(freedom > 0, freedom, np.nan)
         noise = residual.diagonal() / freedom[:, None]

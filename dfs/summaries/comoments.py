@@ -37,7 +37,8 @@ class CoMoments(RowSummary[Products]):
         targets = target[None][: self.targets] if self.targets < 2 else one_hot(target, self.targets)
         if not self.levels:
             return multiply([tile.values, targets], weights)
-        numbers, labels = tile.values[~tile.categorical], np.flatnonzero(tile.categorical)
+        numbers = tile.values[~tile.categorical]
+        labels = np.flatnonzero(tile.categorical)
         codes = [
             level_codes(tile.values[j], np.array(each)) for j, each in zip(labels, self.levels, strict=True)
         ]

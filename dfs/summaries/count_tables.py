@@ -7,11 +7,11 @@ import numpy as np
 
 from dfs.errors import listing
 from dfs.kernels.association import ASSOCIATION, associate
-from dfs.kernels.binning import MOST_LEVELS, Binned, Quantiles, apply_bins
+from dfs.kernels.binning import MOST_LEVELS, Binned, Quantiles
 from dfs.notes import Note
 from dfs.scans import ColumnSummary, scan
 from dfs.scans.memory import columns_fit
-from dfs.summaries.bins import binnable, bins_of, quantiles_for, target_bins, target_codes
+from dfs.summaries.bins import bin_tile, quantiles_for, target_bins, target_codes
 from dfs.summaries.evidence import column_evidence
 from dfs.summaries.long_counts import LongCounts
 from dfs.table.dataset import Evidence, Subset, View, repeat_share
@@ -32,10 +32,7 @@ class CountTables(ColumnSummary):
         return target_codes(rows, target_bins(rows.thinned, self.quantiles))
 
     def measure(self, tile: Tile, subsets: Sequence[Subset | None], prepared: np.ndarray) -> list[np.ndarray]:
-        return self.count(self.bin(tile), tile, subsets, prepared)
-
-    def bin(self, tile: Tile) -> Binned:
-        return apply_bins(bins_of(tile.thinned(), self.quantiles), binnable(tile))
+        return self.count(bin_tile(tile, self.quantiles), tile, subsets, prepared)
 
     def count(
         self, binned: Binned, tile: Tile, subsets: Sequence[Subset | None], target: np.ndarray
@@ -88,6 +85,6 @@ def independence_p_values(counts: np.ndarray, evidence: Evidence) -> np.ndarray:
 
 
 def pooling_notes(view: View, pooled: np.ndarray, most: int = MOST_LEVELS) -> list[Note]:
-    names = view.narrowed(pooled & (view.columns < view.dataset.real_columns)).names
+    names = view.narrowed(pooled & view.real).names
     message = f"Rare levels of {listing(names)} are pooled: those under 5 rows or past the commonest {most}."
     return [Note("pooled_levels", message, names)] if names else []

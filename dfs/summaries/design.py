@@ -35,9 +35,8 @@ class Design:
 async def plan_design(view: View, work: str, most: int, bounds: tuple[float, float] | None = None) -> Design:
     """Refuses, before the pass, more than `most` terms or more than the workers can hold."""
     wanted = ~view.categorical
-    wanted[view.categorical] = (await statuses_of_labels(view) == "ok") | view.dataset.columns.named[
-        view.columns[view.categorical]
-    ]
+    named = view.dataset.columns.named[view.columns[view.categorical]]
+    wanted[view.categorical] = (await statuses_of_labels(view) == "ok") | named
     view = view.narrowed(wanted)
     found = await levels(view)
     common = tuple(tuple(each.tolist()) for each in found["common"])

@@ -63,7 +63,8 @@ class _Runs:
 
     def add(self, run: np.ndarray, stride: int) -> None:
         self.file.write(run.view(np.uint8).data)
-        self.dtype, self.weight = run.dtype, self.weight + weights_of(run).sum()
+        self.dtype = run.dtype
+        self.weight = self.weight + weights_of(run).sum()
         self.starts.append(self.starts[-1] + len(run))
         self.samples.append(run["key"][::stride].copy())
 
@@ -73,10 +74,8 @@ class _Runs:
         if not self.samples:
             return
         splitters = np.unique(np.sort(np.concatenate(self.samples))[::samples_per_range])
-        edges, below = (
-            np.array([self._edges(run, splitters) for run in range(len(self.samples))]),
-            -self.weight / 2,
-        )
+        edges = np.array([self._edges(run, splitters) for run in range(len(self.samples))])
+        below = -self.weight / 2
         for part in range(edges.shape[1] - 1):
             spans = [(start, stop) for start, stop in edges[:, part : part + 2].tolist() if start < stop]
             if part % 2:

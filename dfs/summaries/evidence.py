@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfs.kernels.association import design_effects
-from dfs.kernels.binning import Binned, Quantiles, bin_columns
+from dfs.kernels.binning import Binned, Quantiles
+from dfs.kernels.clusters import design_effects
 from dfs.scans import ColumnSummary, scan
-from dfs.summaries.bins import binnable, quantiles_for, target_bins, target_codes
+from dfs.summaries.bins import bin_tile, quantiles_for, target_bins, target_codes
 from dfs.table.dataset import Evidence, Subset, View
 from dfs.table.rows import Rows
 from dfs.table.tiles import Tile
@@ -30,10 +30,8 @@ class _Clusters:
 
     @classmethod
     def of(cls, keys: np.ndarray, rows: Rows, target: np.ndarray) -> "_Clusters":
-        order, weights = (
-            np.argsort(keys, kind="stable"),
-            np.ones(len(rows)) if rows.weights is None else rows.weights,
-        )
+        order = np.argsort(keys, kind="stable")
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         ends = np.append(np.flatnonzero(np.diff(keys[order])) + 1, len(keys))
         totals = np.add.reduceat(weights[order], np.append(0, ends[:-1]))
         of_target = design_effects(target[None], np.array([int(target.max()) + 1]), order, ends, weights)[0]
@@ -73,7 +71,7 @@ class DesignEffects(ColumnSummary):
     def measure(
         self, tile: Tile, subsets: Sequence[Subset | None], prepared: list[_Clusters]
     ) -> list[np.ndarray]:
-        binned = bin_columns(binnable(tile), tile.categorical, tile.rows.weights, self.quantiles)
+        binned = bin_tile(tile, self.quantiles)
         effects = np.max([clusters.effects(binned) for clusters in prepared], axis=0)
         return [1 + (effects - 1) / tile.rows.plan.thinned_share]  # Thinning shrinks every cluster alike.
 

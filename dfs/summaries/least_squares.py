@@ -50,7 +50,8 @@ def _solve_scaled(
         upper = np.triu(lapack.dpotri(factor)[0])
         return lapack.dpotrs(factor, right)[0], upper + np.triu(upper, 1).T, size, np.zeros(size, bool)
     values, vectors = np.linalg.eigh(correlations)
-    kept, weak = values > values[-1] / _COLLINEAR, values < values[-1] / NEARLY_COLLINEAR
+    kept = values > values[-1] / _COLLINEAR
+    weak = values < values[-1] / NEARLY_COLLINEAR
     scaled = vectors[:, kept] / values[kept]
     tangled = (vectors[:, weak] ** 2).sum(axis=1) > 1e-6
     return scaled @ (vectors[:, kept].T @ right), scaled @ vectors[:, kept].T, int(kept.sum()), tangled

@@ -30,7 +30,8 @@ class PairCounts(RowSummary[np.ndarray]):
     label = "Counting"
 
     def summarise(self, tile: Tile) -> np.ndarray:
-        codes, target = apply_bins(self.bins, tile.values).codes, target_codes(tile.rows, self.of_target)
+        codes = apply_bins(self.bins, tile.values).codes
+        target = target_codes(tile.rows, self.of_target)
         tables = np.zeros((len(self.pairs), *self.shape))
         for (column, other), table in zip(self.pairs, tables, strict=True):
             count_pairs(codes[column], target if other == TARGET else codes[other], tile.rows.weights, table)
@@ -52,21 +53,22 @@ class LongCounts:
 
     @classmethod
     async def of(cls, view: View, quantiles: Quantiles) -> "LongCounts":
-        bins, of_target = await scan(Bins(quantiles), view.on(None)), None
+        bins = await scan(Bins(quantiles), view.on(None))
+        of_target = None
         if not view.dataset.plan.classes:
             job = Job(_target_bins, all_rows_job(view.dataset, thinned=True), quantiles)
             [of_target] = await compute([job], Bins.label)
         return cls(view, quantiles, bins, of_target)
 
     async def against_target(self, evidence: np.ndarray) -> np.ndarray:
-        size = (
-            self.view.dataset.plan.classes if self.of_target is None else int(self.of_target["count"][0]) + 2
-        )
+        classes = self.view.dataset.plan.classes
+        size = classes if self.of_target is None else int(self.of_target["count"][0]) + 2
         return await self._count(np.arange(len(self.view)), np.full(len(self.view), TARGET), size, evidence)
 
     async def between(self, columns: np.ndarray, others: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each of `columns`, the records of its `others` against it."""
-        lengths, every = [len(each) for each in others], np.concatenate(others)
+        lengths = [len(each) for each in others]
+        every = np.concatenate(others)
         evidence = np.full(len(every), self.view.evidence.typical)
         records = await self._count(every, columns.repeat(lengths), self._size(columns), evidence)
         return np.split(records, np.cumsum(lengths)[:-1])

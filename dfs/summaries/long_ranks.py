@@ -20,7 +20,8 @@ from dfs.table.tiles import Block, subset_weights
 
 async def long_rank_sums(view: View) -> np.ndarray:
     dataset, jobs = view.dataset, []
-    cursors, at_once = tuple(cursor for _, cursor in dataset.pieces), rows_sorted_at_once(dataset.engine)
+    cursors = tuple(cursor for _, cursor in dataset.pieces)
+    at_once = rows_sorted_at_once(dataset.engine)
     for column in view.columns[:, None]:
         block = Block.of(dataset, column)
         readers = dataset.readers([*block.names, *dataset.plan.roles.names()])

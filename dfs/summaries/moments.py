@@ -55,7 +55,8 @@ class ClassMoments(RowSummary[np.ndarray]):
     by_column = True
 
     def summarise(self, tile: Tile) -> np.ndarray:
-        classes, weights = tile.rows.target.astype(np.uint16), tile.rows.weights
+        classes = tile.rows.target.astype(np.uint16)
+        weights = tile.rows.weights
         order = np.argsort(classes, kind="stable")
         ends = np.bincount(classes, minlength=self.classes).cumsum()
         return class_moments(

@@ -13,6 +13,7 @@ from dfs.kernels.moments import centred_dots, centres_and_norms
 from dfs.kernels.ranks import centred_ranks
 from dfs.kernels.sorting import sort_columns
 from dfs.scans import ColumnSummary, Placed, compute
+from dfs.summaries.bins import bin_tile
 from dfs.summaries.count_tables import CountTables, adjusted_information
 from dfs.table.dataset import Subset
 from dfs.table.rows import Rows
@@ -57,12 +58,9 @@ class HeldCodes(ColumnSummary):
 
     def measure(self, tile: Tile, subsets: Sequence[Subset | None], prepared: Any) -> list[Codes]:
         target, weights = prepared
-        binned = self.tables.bin(tile)
-        return [
-            Codes(
-                binned, weights, self.evidence, self.adjust, *self.tables.count(binned, tile, subsets, target)
-            )
-        ]
+        binned = bin_tile(tile, self.tables.quantiles)
+        [against_target] = self.tables.count(binned, tile, subsets, target)
+        return [Codes(binned, weights, self.evidence, self.adjust, against_target)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,10 +123,12 @@ class HeldPairs:
 
     def __init__(self, placed: Placed, columns: np.ndarray) -> None:
         self.blocks = [held for _, held in placed]
-        self.block_of, self.place_in = np.empty(len(columns), int), np.empty(len(columns), int)
+        self.block_of = np.empty(len(columns), int)
+        self.place_in = np.empty(len(columns), int)
         for block, (members, _) in enumerate(placed):
             positions = np.searchsorted(columns, members)
-            self.block_of[positions], self.place_in[positions] = block, np.arange(len(members))
+            self.block_of[positions] = block
+            self.place_in[positions] = np.arange(len(members))
 
     async def against_target(self) -> np.ndarray:
         parts = await compute([Job(getattr, block, "against_target") for block in self.blocks], "Counting")
@@ -137,10 +137,8 @@ class HeldPairs:
 
     async def __call__(self, columns: np.ndarray, others: Sequence[np.ndarray]) -> list[np.ndarray]:
         fetched = [Job(_column, self.blocks[self.block_of[each]], self.place_in[each]) for each in columns]
-        every, owner = (
-            np.concatenate(others),
-            np.repeat(np.arange(len(columns)), [len(each) for each in others]),
-        )
+        every = np.concatenate(others)
+        owner = np.repeat(np.arange(len(columns)), [len(each) for each in others])
         asked, jobs = [], []
         for block in np.unique(self.block_of[every]):
             here = np.flatnonzero(self.block_of[every] == block)

@@ -106,7 +106,8 @@ def multiply_with_levels(
     parts: Sequence[np.ndarray], codes: np.ndarray, sizes: Sequence[int], weights: np.ndarray | None
 ) -> Products:
     """As `multiply`, followed by an indicator for each of the `sizes` codes of each column of `codes`."""
-    dense, starts = multiply(parts, weights), np.cumsum([0, *sizes])
+    dense = multiply(parts, weights)
+    starts = np.cumsum([0, *sizes])
     pairs = count_level_pairs(codes, starts, np.ones(codes.shape[1]) if weights is None else weights)
     sums, missing = np.zeros((2, starts[-1], len(dense.origins)))
     for first, chunk, gaps, absent in _chunks(parts, dense.origins, weights):
@@ -122,7 +123,8 @@ def multiply_with_levels(
     pairs[everywhere] = pairs[:, everywhere] = sums[everywhere] = missing[everywhere] = 0
 
     counts = pairs.diagonal()[:, None]
-    crossed, overlap = np.vstack([_diagonal(dense.crossed)[:, None], counts]), dense.overlap
+    crossed = np.vstack([_diagonal(dense.crossed)[:, None], counts])
+    overlap = dense.overlap
     if dense.crossed.shape[1] > 1:
         crossed = crossed.repeat(len(crossed), axis=1)
         crossed[:, : len(dense.origins)] = np.vstack([dense.crossed, counts - missing])
@@ -142,7 +144,8 @@ def _chunks(
     placed = [(part, slice(end - len(part), end)) for part, end in zip(parts, ends, strict=True)]
     roots = None if weights is None else np.sqrt(weights)
     step = ceil(rows / max(rows // max(_CHUNK_CELLS // terms, _LEAST_CHUNK_ROWS), 1))
-    buffer, gaps = np.empty((terms + 1) * step), np.empty(terms, bool)
+    buffer = np.empty((terms + 1) * step)
+    gaps = np.empty(terms, bool)
     for start in range(0, rows, step):
         chunk = buffer[: (terms + 1) * min(step, rows - start)].reshape(terms + 1, -1)
         root = None if roots is None else roots[start : start + step]

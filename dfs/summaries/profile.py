@@ -81,7 +81,8 @@ async def levels(view: View) -> np.ndarray:
 
 async def statuses(view: View) -> np.ndarray:
     """Per column: `ok`, `empty`, `constant` or `identifier`, judged on all the table's rows."""
-    status, categorical = np.full(len(view), "ok", object), view.categorical
+    status = np.full(len(view), "ok", object)
+    categorical = view.categorical
     status[categorical], status[~categorical] = await gather(statuses_of_labels(view), _of_numbers(view))
     status[(status == "identifier") & view.dataset.columns.named[view.columns]] = "ok"
     return status
@@ -92,9 +93,8 @@ async def statuses_of_labels(view: View) -> np.ndarray:
     present, distinct = found["present"], found["distinct"]
     constant = (distinct == 0) | ((distinct == 1) & (found["missing"] == 0))
     if constant.any() and view.dataset.plan.thinned_share < 1:  # The sample may have missed a rare value.
-        constant[constant] = (
-            await scan(Trend(), view.narrowed(view.categorical).narrowed(constant).on(None))
-        )["varies"] == 0
+        trend = await scan(Trend(), view.narrowed(view.categorical).narrowed(constant).on(None))
+        constant[constant] = trend["varies"] == 0
     unique = (present >= _LEAST_ROWS_FOR_KEY) & (distinct >= NEARLY_ALL * present)
     return np.select([constant & (present == 0), constant, unique], ["empty", "constant", "identifier"], "ok")
 
@@ -102,7 +102,8 @@ async def statuses_of_labels(view: View) -> np.ndarray:
 async def _of_numbers(view: View) -> np.ndarray:
     if view.categorical.all():
         return np.empty(0, object)
-    trend, dataset = await _of_whole_table(Trend(), view, False), view.dataset
+    trend = await _of_whole_table(Trend(), view, False)
+    dataset = view.dataset
     constant = trend["varies"] == 0
     dates = dataset.columns.kinds[view.columns[~view.categorical]] == Kind.DATE
     counter = (trend["counts_up"] == 1) & ~dates & (dataset.rows >= _LEAST_ROWS_FOR_COUNTER)
@@ -117,7 +118,7 @@ async def infinity_notes(view: View) -> list[Note]:
     if not len(numbers):
         return []
     counts = await _of_whole_table(Infinities(), view, False)
-    names = numbers.narrowed((counts > 0) & (numbers.columns < view.dataset.real_columns)).names
+    names = numbers.narrowed((counts > 0) & numbers.real).names
     message = (
         f"Infinite values in {listing(names)} count as missing in sums. Rank, bin and tree methods use them."
     )

@@ -42,47 +42,40 @@ class RankSums(ColumnSummary):
     def prepare(self, rows: Rows, subsets: Sequence[Subset | None]) -> _Target:
         target = sort_columns(rows.target[None])
         places, doubled, squares = rank_target(target.words[0], target.row_bits)
-        slices, repeats = np.zeros(len(rows), np.uint8), np.ones((1, 1))
+        slices = np.zeros(len(rows), np.uint8)
+        repeats = np.ones((1, 1))
         if stratified := {subset.stratified for subset in subsets if subset}:
             slices = rows.slices(stratified.pop())
-            repeats = np.array(
-                [subset.repeats if subset else (1,) * rows.plan.slices for subset in subsets], float
-            ).T
-        return _Target(
-            places,
-            doubled,
-            squares,
-            slices,
-            repeats,
-        )
+            every_slice = Subset((1,) * rows.plan.slices)
+            repeats = np.array([(subset or every_slice).repeats for subset in subsets], float).T
+        return _Target(places, doubled, squares, slices, repeats)
 
     def measure(self, tile: Tile, subsets: Sequence[Subset | None], prepared: _Target) -> list[np.ndarray]:
         values, weights = tile.ordered, tile.rows.weights
         if weights is None and list(subsets) == [None]:
             step = max(1, _CELLS_AT_ONCE // values.shape[1])
             scratch = np.empty((step, values.shape[1]), np.uint64)
-            return [
-                np.concatenate(
-                    [_plain(values[at : at + step], prepared, scratch) for at in range(0, len(values), step)]
-                )
-            ]
+            sums = [_plain(values[at : at + step], prepared, scratch) for at in range(0, len(values), step)]
+            return [np.concatenate(sums)]
         return list(_counted(values, sort_columns(values), weights, prepared))
 
 
 def _plain(values: np.ndarray, target: _Target, scratch: np.ndarray) -> np.ndarray:
-    columns, rows = sort_columns(values, scratch, target.doubled), values.shape[1]
+    columns = sort_columns(values, scratch, target.doubled)
+    rows = values.shape[1]
     if columns.present.min() < rows:
         return _counted(values, columns, None, target)[0]
-    xx, xy = complete_rank_products(
-        columns.words, columns.row_bits, None if columns.carries_payload else target.doubled
-    ).T
+    to_look_up = None if columns.carries_payload else target.doubled
+    xx, xy = complete_rank_products(columns.words, columns.row_bits, to_look_up).T
     return np.column_stack([np.full(len(xx), rows), xx, np.full(len(xx), target.squares), xy])
 
 
 def _counted(values: np.ndarray, columns: Sorted, weights: np.ndarray | None, target: _Target) -> np.ndarray:
     """Subsets × columns × sums. Gaps and weights change the target's ranks too, which takes no further sort."""
-    distinct, subsets = int(target.places.max()) + 1, target.repeats.shape[1]
-    lanes, sums = max(_RANK_TABLE_CELLS // distinct, 1), np.empty((subsets, len(values), 4))
+    distinct = int(target.places.max()) + 1
+    subsets = target.repeats.shape[1]
+    lanes = max(_RANK_TABLE_CELLS // distinct, 1)
+    sums = np.empty((subsets, len(values), 4))
     for first in range(0, subsets, lanes):
         repeats = np.ascontiguousarray(target.repeats[:, first : first + lanes])
         found = weighted_rank_sums(

@@ -43,7 +43,8 @@ class Skews(ColumnSummary):
         if self.ranked:
             return ranks_of(values, weights).astype(np.float64)
         finite = np.isfinite(values)
-        values, counted = np.where(finite, values, 0.0), finite * (1.0 if weights is None else weights)
+        values = np.where(finite, values, 0.0)
+        counted = finite * (1.0 if weights is None else weights)
         means = np.einsum("ij,ij->i", values, counted) / np.maximum(counted.sum(axis=1), np.finfo(float).tiny)
         return (values - means[:, None]) * finite
 

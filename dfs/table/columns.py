@@ -56,7 +56,8 @@ class Columns:
 
 def choose_columns(table: Table, source: Source, roles: Mapping[str, str]) -> Columns:
     """`roles` maps an option, such as `--target`, to its column. Adds to the source's notes."""
-    schema, known = source.schema, dict.fromkeys(source.schema.names)
+    schema = source.schema
+    known = dict.fromkeys(source.schema.names)
     wanted, wanted_like = _match(table.features, known, "--features")
     unwanted, unwanted_like = _match(table.exclude, known, "--exclude")
     kept, kept_like = _match(table.always_keep, known, "--always-keep")

@@ -132,8 +132,14 @@ class View:
     @property
     def evidence(self) -> Evidence:
         """From weights and repeats alone: what groups and periods cost differs from column to column."""
-        share, whole = repeat_share(self.subset), self.dataset.evidence
+        share = repeat_share(self.subset)
+        whole = self.dataset.evidence
         return Evidence(whole.typical * share, whole.worst * share)
+
+    @property
+    def real(self) -> np.ndarray:
+        """Per column, whether it is the table's own and not a probe."""
+        return self.columns < self.dataset.real_columns
 
     @property
     def always_kept(self) -> np.ndarray:

@@ -35,9 +35,11 @@ class Layout:
             groups, sizes = np.unique(rows.groups, return_counts=True)
             enough = max(int(np.searchsorted(sizes.cumsum(), _POOL_ROWS)), _POOL_GROUPS) + 1
             share = _POOL_ROWS / sizes[:enough].sum()
-            keys, chosen = rows.groups, (rows.groups <= groups[:enough][-1]) & (places < share * len(rows))
+            keys = rows.groups
+            chosen = (rows.groups <= groups[:enough][-1]) & (places < share * len(rows))
         else:
-            keys, chosen = np.zeros(len(rows)) if rows.times is None else rows.times, places < _POOL_ROWS
+            keys = np.zeros(len(rows)) if rows.times is None else rows.times
+            chosen = places < _POOL_ROWS
         pooled = np.flatnonzero(chosen)[np.argsort(keys[chosen], kind="stable")]
         distinct, starts = np.unique(keys[pooled], return_index=True)
         return cls(by_group, pooled, np.append(starts, len(pooled)), distinct)
@@ -68,7 +70,8 @@ class Probes:
         """Probe columns × rows."""
         drawn = np.empty((len(probes), len(rows)), self.pools[0].dtype)
         for shuffle in np.unique(self.shuffles[probes]).tolist():
-            which, members = shuffle % len(self.layouts), self.shuffles[probes] == shuffle
+            which = shuffle % len(self.layouts)
+            members = self.shuffles[probes] == shuffle
             dealt = self.layouts[which].deal(rows, rows.plan.seed + 1000 + shuffle)
             drawn[members] = self.pools[which][self.originals[probes[members]]].take(dealt, axis=1)
         return drawn

@@ -38,9 +38,7 @@ class Roles:
         """Masks of the rows that have a target and of those that have weight; None where all do."""
         has_target = has_weight = None
         if self.target is not None:
-            target = batch[self.target]
-            target = decoded(target) if pa.types.is_dictionary(target.type) else target
-            has_target = ~pc.is_null(target, nan_is_null=True).to_numpy()
+            has_target = _present(batch[self.target])
         if self.weight is not None:
             weights = to_floats(batch[self.weight])
             bad = ~((weights >= 0) & (weights < np.inf))
@@ -75,6 +73,14 @@ class Roles:
                 f"--time {self.time!r} needs numbers, dates or text such as 2024-01-31, not {culprit!r}."
             )
         return pa.chunked_array([pa.array(moments.dt.as_unit("us")).take(encoded.indices)])
+
+
+def _present(column: pa.ChunkedArray) -> np.ndarray | None:
+    """None where it is plain that nothing is missing."""
+    column = decoded(column) if pa.types.is_dictionary(column.type) else column
+    if column.null_count:
+        return ~pc.is_null(column, nan_is_null=True).to_numpy()
+    return ~np.isnan(column.to_numpy()) if pa.types.is_floating(column.type) else None
 
 
 def _unless_all(mask: np.ndarray | None) -> np.ndarray | None:
@@ -175,12 +181,9 @@ class Rows:
 
     def places(self, seed: int) -> np.ndarray:
         """Each row's place in a seeded order of the whole table."""
-        identities = (
-            np.arange(self.first, self.first + len(self)) if self.identities is None else self.identities
-        )
-        return shuffled_places(
-            identities, np.zeros(len(self), np.int32), self.plan.sizes.sum(keepdims=True), seed
-        )
+        identities = self.first + np.arange(len(self)) if self.identities is None else self.identities
+        one_stratum = np.zeros(len(self), np.int32)
+        return shuffled_places(identities, one_stratum, self.plan.sizes.sum(keepdims=True), seed)
 
     @cached_property
     def thinning(self) -> np.ndarray | None:
@@ -204,9 +207,8 @@ class Rows:
         if (periods := self.periods) is not None:
             return periods
         if self.groups is not None:
-            places = (
-                self.groups if self.plan.groups is None else np.searchsorted(self.plan.groups, self.groups)
-            )
+            dealt = self.plan.groups
+            places = self.groups if dealt is None else np.searchsorted(dealt, self.groups)
         else:
             places = self.places_in_class if stratified else self.places(self.plan.seed + 1)
         return (places % self.plan.slices).astype(np.uint8)
@@ -225,7 +227,9 @@ class RowCursor:
     ) -> Iterator[tuple[pa.Table, np.ndarray | None, Rows]]:
         """Each batch of the piece that starts here: `columns` then the role columns, with the mask of its
         rows that are used, or None if all are, and those rows."""
-        plan, earlier, before_sampling = self.plan, self.earlier, self.earlier_before_sampling
+        plan = self.plan
+        earlier = self.earlier
+        before_sampling = self.earlier_before_sampling
         roles = plan.roles.names()
         for batch in reader.read([*columns, *roles], batch_rows):
             described = batch.select(range(len(columns), batch.num_columns))
@@ -237,9 +241,8 @@ class RowCursor:
                 before_sampling = before_sampling + np.bincount(strata, minlength=plan.classes)
                 used[used] = places < plan.downsampled_from.min()
             rows = _describe(described if used is None else described.filter(used), plan, earlier)
-            earlier = earlier + (
-                np.bincount(rows.strata, minlength=plan.classes) if plan.classes else len(rows)
-            )
+            counts = np.bincount(rows.strata, minlength=plan.classes) if plan.classes else len(rows)
+            earlier = earlier + counts
             yield batch, used, rows
 
 
@@ -247,9 +250,8 @@ def _describe(batch: pa.Table, plan: RowPlan, earlier: np.ndarray) -> Rows:
     roles, target = plan.roles, plan.encode_target(batch)
     weights = None if roles.weight is None else to_floats(batch[roles.weight])
     if plan.weight_factors is not None:
-        factors = plan.weight_factors[
-            target.astype(np.intp) if plan.classes else np.zeros(len(target), np.intp)
-        ]
+        strata = target.astype(np.intp) if plan.classes else np.zeros(len(target), np.intp)
+        factors = plan.weight_factors[strata]
         weights = factors if weights is None else weights * factors
     groups = None if roles.group is None else roles.group_keys(batch, plan.seed)
     return Rows(plan, earlier, target, weights, groups, None if roles.time is None else roles.times(batch))

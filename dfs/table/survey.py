@@ -36,16 +36,14 @@ class Tally:
     """The smallest group keys: one more than can be dealt out, at most."""
 
     def add(self, other: "Tally", most_values: int) -> None:
-        for name in (
-            "rows",
-            "without_target",
-            "without_weight",
-            "infinite_targets",
-            "weight",
-            "weight_squares",
-        ):
-            setattr(self, name, getattr(self, name) + getattr(other, name))
-        self.lowest, self.highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
+        self.rows += other.rows
+        self.without_target += other.without_target
+        self.without_weight += other.without_weight
+        self.infinite_targets += other.infinite_targets
+        self.weight += other.weight
+        self.weight_squares += other.weight_squares
+        self.lowest = min(self.lowest, other.lowest)
+        self.highest = max(self.highest, other.highest)
         self.spreads = _pooled_spreads(self.spreads, other.spreads)
         self.groups = np.union1d(self.groups, other.groups)[: MOST_DEALT_GROUPS + 1]
         if self.by_value is not None and other.by_value is not None:
@@ -56,7 +54,8 @@ class Tally:
 
 
 def _pooled_spreads(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    total, apart = first[:, 0] + second[:, 0], second[:, 1] - first[:, 1]
+    total = first[:, 0] + second[:, 0]
+    apart = second[:, 1] - first[:, 1]
     share = second[:, 0] / np.where(total > 0, total, 1)
     return np.column_stack(
         [total, first[:, 1] + share * apart, first[:, 2] + second[:, 2] + first[:, 0] * share * apart**2]
@@ -76,7 +75,8 @@ def tally_piece(reader: Reader, roles: Roles, most_values: int, seed: int) -> Ta
         with_target = len(batch) if has_target is None else int(has_target.sum())
         kept = batch if used is None else batch.filter(used)
         part = _tally_rows(kept, roles, most_values if tally.by_value is not None else 0, seed)
-        part.without_target, part.without_weight = len(batch) - with_target, with_target - len(kept)
+        part.without_target = len(batch) - with_target
+        part.without_weight = with_target - len(kept)
         tally.add(part, most_values)
     return tally
 
@@ -87,7 +87,8 @@ def _tally_rows(batch: pa.Table, roles: Roles, most_values: int, seed: int) -> T
         return tally
     weights = None if roles.weight is None else to_floats(batch[roles.weight])
     if weights is not None:
-        tally.weight, tally.weight_squares = weights.sum(), weights @ weights
+        tally.weight = weights.sum()
+        tally.weight_squares = weights @ weights
     if roles.group is not None:
         tally.groups = np.unique(roles.group_keys(batch, seed))[: MOST_DEALT_GROUPS + 1]
     if roles.target is not None:
@@ -95,13 +96,13 @@ def _tally_rows(batch: pa.Table, roles: Roles, most_values: int, seed: int) -> T
         tally.by_value = _by_value(target, weights, most_values)
         if kind_of(target.type) != Kind.LABEL:
             values = to_floats(target)
-            finite = values[np.isfinite(values)]
-            tally.lowest, tally.highest = finite.min(initial=np.inf), finite.max(initial=-np.inf)
+            is_finite = np.isfinite(values)
+            finite = values if is_finite.all() else values[is_finite]
+            tally.lowest = finite.min(initial=np.inf)
+            tally.highest = finite.max(initial=-np.inf)
             tally.infinite_targets = len(values) - len(finite)
             if weights is not None and len(finite):
-                tally.spreads = np.array(
-                    [_spread(finite, weights[np.isfinite(values)] ** power) for power in (1, 2)]
-                )
+                tally.spreads = np.array([_spread(finite, weights[is_finite] ** power) for power in (1, 2)])
     return tally
 
 
@@ -116,9 +117,7 @@ def _by_value(target: pa.ChunkedArray, weights: np.ndarray | None, most: int) ->
         return None
     which = encoded.indices.to_numpy()
     counts = np.bincount(which).astype(np.float64)
-    sums = (
-        [counts, counts] if weights is None else [np.bincount(which, weights), np.bincount(which, weights**2)]
-    )
+    sums = [counts if weights is None else np.bincount(which, weights**power) for power in (1, 2)]
     return dict(zip(encoded.dictionary.to_pylist(), np.column_stack([counts, *sums]), strict=True))
 
 

@@ -90,7 +90,8 @@ class Block:
         may_round = np.flatnonzero(
             np.isin(dataset.columns.kinds[real], [Kind.INTEGER, Kind.DECIMAL, Kind.DATE])
         )
-        names, categorical = dataset.columns.called(real), dataset.columns.categorical[columns]
+        names = dataset.columns.called(real)
+        categorical = dataset.columns.categorical[columns]
         return cls(columns, categorical, names, probes - dataset.real_columns, may_round)
 
     def tile(
@@ -159,7 +160,8 @@ def read_rows(reader: Reader, cursor: RowCursor, thinned: bool) -> list[AllRows]
 
 def join_rows(pieces: Sequence[list[AllRows]]) -> AllRows:
     parts = [part for piece in pieces for part in piece]
-    starts, chosen = np.cumsum([0, *(part.read for part in parts)]), None
+    starts = np.cumsum([0, *(part.read for part in parts)])
+    chosen = None
     if any(part.chosen is not None for part in parts):
         own = (np.arange(part.read) if part.chosen is None else part.chosen for part in parts)
         chosen = np.concatenate([start + each for start, each in zip(starts, own, strict=False)])

@@ -157,3 +157,26 @@ def test_an_extreme_target_beside_a_gap_costs_no_digits(any_partitioning):
     frame = planted(200, 4)
     frame.loc[0, ["x0", "y"]] = [np.nan, 9_999_999_999]
     assert ranked(frame, "pearson").statistic["x0"] == pytest.approx(frame.x0.corr(frame.y), abs=1e-12)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_spearman_of_columns_long_enough_for_the_radix_sort(weighted):
+    frame = awkward(160_000).assign(tiny=lambda frame: np.exp(20 * frame.float32) * np.sign(frame.y))
+    repeats = np.arange(len(frame)) % 2 + 1 if weighted else 1
+    found = ranked(
+        frame.assign(w=repeats), "spearman", weight="w" if weighted else None, exclude=["w"] * (not weighted)
+    )
+    repeated = frame.loc[frame.index.repeat(repeats)].reset_index(drop=True)
+    for name, row in found.iterrows():
+        assert row.statistic == pytest.approx(
+            stats.spearmanr(*complete_pairs(repeated, name)).statistic, abs=1e-11
+        )
+
+
+@pytest.mark.parametrize("row", [0, 30, 64, 599])
+def test_pearson_notices_a_single_gap_wherever_it_is(row):
+    frame = awkward()[["float64", "float32", "y"]]
+    frame.loc[row, ["float64", "float32"]] = [np.nan, np.inf]
+    for name, found in ranked(frame, "pearson").iterrows():
+        expected = stats.pearsonr(*complete_pairs(frame, name, np.isfinite)).statistic
+        assert found.statistic == pytest.approx(expected, abs=1e-12)

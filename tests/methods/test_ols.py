@@ -110,3 +110,18 @@ def test_rank_and_bin_methods_share_one_read_too(monkeypatch):
     reads, frame = cut_into_pieces(monkeypatch, [100, 350]), planted(500, 6)
     dfs.rank(frame, "y", ["spearman", "mutual_info", "chi2", "mrmr", "pearson"])
     assert {reads[name] for name in frame.columns[:-1]} == {500}
+
+
+def test_levels_gaps_and_weights_together_equal_the_dense_design(any_partitioning):
+    random, frame = np.random.default_rng(3), planted(600, 3)
+    frame.loc[random.random(600) < 0.2, "x1"] = np.nan
+    frame = frame.assign(
+        city=random.choice(["a", "b", "c", None], 600),
+        era=np.repeat(["old", "new", "next"], 200),  # Constant within most pieces.
+        w=random.integers(1, 4, 600),
+    )
+    frame["y"] += (frame.city == "b") + 0.5 * (frame.era == "new")
+    rows = frame.loc[frame.index.repeat(frame.w)].fillna({"city": "none"})
+    design = pd.get_dummies(rows.drop(columns=["y", "w"]), drop_first=True, dtype=float)
+    beta = least_squares(design.fillna(design.mean()), rows.y.to_numpy())[0]
+    assert ranked(frame, "ols", weight="w").statistic[:3].tolist() == pytest.approx(beta[1:4], rel=1e-10)

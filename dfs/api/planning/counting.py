@@ -39,7 +39,8 @@ def count(label: str, jobs: Sequence[Job], dataset: Dataset, roles_once: bool = 
         names += dataset.plan.roles.names() * (1 if roles_once else len(census.blocks))
         types = dict(zip(dataset.source.schema.names, dataset.source.schema.types, strict=True))
         rows = sum(piece.rows for piece, _ in dataset.pieces)
-        step.passes, step.bytes_read = 1, rows * sum(_width(types[name]) for name in names)
+        step.passes = 1
+        step.bytes_read = rows * sum(_width(types[name]) for name in names)
     return step
 
 

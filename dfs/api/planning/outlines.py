@@ -19,7 +19,6 @@ from dfs.evaluation.intervals import ELIMINATION_REPLICATES, MODEL_REPLICATES, S
 from dfs.evaluation.scales import scale_of
 from dfs.methods import Method, resolve_method
 from dfs.methods.model_based import ModelMethod
-from dfs.models import resolve_model
 from dfs.refits import Fitting, Split
 from dfs.scans import gather
 from dfs.selection import Rule
@@ -111,7 +110,8 @@ async def _select(
 async def _compare(
     rehearsal: Rehearsal, view: View, fitting: Fitting, resampling: Resampling | None, settings: Settings
 ) -> None:
-    named, models = settings.get("method") and _named(settings["method"]), settings.get("model")
+    named = settings.get("method") and _named(settings["method"])
+    models = settings.get("model")
     await rehearsal.as_far_as_known(compare_methods(view, named, models, settings.get("sizes"), fitting))
     methods = (named or lineup.default_methods(view, fitting)[0]).values()
     sizes = settings.get("sizes") or lineup.default_sizes(len(view))
@@ -122,13 +122,11 @@ async def _compare(
             size = await at_once(method, view, 2 * len(methods))
             await _later_batches(rehearsal, partial(start_scoring, rehearsal, method), folds, size)
             await finish_scoring(rehearsal, method, view, 1 + len(folds))
-    resolved = [resolve_model(each) for each in models or lineup.MODELS]
-    metric = fitting.metric or lineup.shared_metric(resolved, view.dataset.plan.classes)
     # Each method's picks and random ones at each size, all columns, and a constant for either.
     subsets = (len(methods) + 1) * len(sizes) + 3
-    for model in resolved:
+    for of_model in lineup.fittings(view, models, fitting)[0]:
         with nullcontext() if models else suppress(InputError):
-            await _fit_picks(rehearsal, view, replace(fitting, model=model, metric=metric), splits, subsets)
+            await _fit_picks(rehearsal, view, of_model, splits, subsets)
 
 
 async def _fit_picks(

@@ -70,9 +70,9 @@ class Plan:
             ["step", "", "passes", "tasks", "fits", "bytes read"],
             *map(_cells, [*self.steps, self.total]),
         ]
-        remarks = (
-            self.remarks + ["The run folder already holds this run, so none of it would happen."] * self.done
-        )
+        remarks = list(self.remarks)
+        if self.done:
+            remarks.append("The run folder already holds this run, so none of it would happen.")
         return "\n\n".join([heading, align(rows, text_columns=(0, 1)), "\n".join([self._memory(), *remarks])])
 
     def _memory(self) -> str:

@@ -51,7 +51,8 @@ def _dataset(rows: int, columns: int, type_: pa.DataType, engine: Engine) -> Dat
     roles = Roles(target="y")
     schema = pa.schema([(name, type_) for name in (*(f"x{j}" for j in range(columns)), "y")])
     count = min(piece_count(rows * len(schema) * type_.byte_width, engine.slots), rows)
-    edges, reader = [rows * k // count for k in range(count + 1)], InMemory(schema.empty_table())
+    edges = [rows * k // count for k in range(count + 1)]
+    reader = InMemory(schema.empty_table())
     source = Source("a projected table", schema, [Piece(b - a, reader) for a, b in pairwise(edges)], None)
     plan = RowPlan(roles, 0, None, np.array([rows]))
     pieces = [

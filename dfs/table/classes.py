@@ -1,0 +1,72 @@
+"""Whether the target is a number or a class, and which classes there are."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from dfs.errors import InputError, listing
+from dfs.sources import Source
+from dfs.table.numbers import Kind, decoded, kind_of
+from dfs.table.roles import Table
+from dfs.table.rows import Roles
+from dfs.table.survey import MOST_CLASSES, Tally
+
+
+def declares_classes(table: Table, source: Source, roles: Roles) -> bool:
+    """Whether the target is taken as classes before any of its values is seen."""
+    is_text = roles.target is not None and kind_of(source.schema.field(roles.target).type) == Kind.LABEL
+    return is_text or table.task == "classification"
+
+
+def find_classes(total: Tally, table: Table, source: Source, roles: Roles) -> list[Any] | None:
+    """The target's classes in rising order, or None if it is a number to predict."""
+    if roles.target is None:
+        return None
+    values = total.by_value
+    named = f"The target {roles.target!r}"
+    if values is not None and len(values) == 1:
+        raise InputError(
+            f"{named} has one class only, {next(iter(values))!r}, so there is nothing to predict. "
+            "Choose another --target, or loosen --where."
+        )
+    if table.task == "regression" and total.lowest > total.highest and not total.infinite_targets:
+        raise InputError(
+            f"{named} holds text, so it cannot be a regression. Leave out --task, or store numbers."
+        )
+    kind = kind_of(source.schema.field(roles.target).type)
+    inferred = values is not None and kind < Kind.DATE and _look_like_classes(list(values), total.rows)
+    if table.task == "regression" or not (declares_classes(table, source, roles) or inferred):
+        if table.balance:
+            raise InputError(
+                f"--balance needs classes, and {roles.target!r} is a regression target. Leave it out."
+            )
+        return None
+    if values is None:
+        raise InputError(
+            f"{named} has over {MOST_CLASSES:,} distinct values, too many for classes. "
+            "If they are numbers, store them as such and use --task regression."
+        )
+    return sorted(values)
+
+
+def known_classes(total: Tally, source: Source, known: pa.Array) -> list[Any]:
+    labels = known.to_pylist()
+    if total.by_value is None or (new := [value for value in total.by_value if value not in labels]):
+        which = "many classes" if total.by_value is None else f"the classes {listing(new)}"
+        raise InputError(
+            f"{source.name} has {which}, which the training rows lack. Remove those rows, or train on some."
+        )
+    return labels
+
+
+def _look_like_classes(values: list[Any], rows: int) -> bool:
+    if all(isinstance(value, bool) for value in values):
+        return True
+    whole = all(hasattr(value, "__float__") and float(value).is_integer() for value in values)
+    return whole and rows >= 2 * len(values)
+
+
+def as_labels(classes: list[Any], stored: pa.DataType) -> pa.Array:
+    """The classes in the type that rows are matched to them in."""
+    plain = decoded(pa.chunked_array([], stored)).type
+    return pa.array(classes, pa.float64() if pa.types.is_floating(plain) else plain)
