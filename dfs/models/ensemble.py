@@ -1,6 +1,6 @@
 """One flat form for every tree ensemble, and how it is filled from LightGBM and scikit-learn."""
 
-from collections import defaultdict
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -101,13 +101,13 @@ def from_lightgbm(text: str) -> Ensemble:
 
 class _Fields:
     def __init__(self, text: str) -> None:
-        self.lines: dict[str, list[str]] = defaultdict(list)
-        for line in text[: text.index("end of trees")].split("\n"):
-            name, _, numbers = line.partition("=")
-            self.lines[name].append(numbers)
+        self._text = text[: text.index("end of trees")]
+
+    def lines(self, name: str) -> list[str]:
+        return re.findall(f"\n{name}=(.*)", self._text)
 
     def read(self, name: str, dtype: type) -> np.ndarray:
-        joined = " ".join(self.lines[name]).strip()
+        joined = " ".join(self.lines(name)).strip()
         return np.fromstring(joined, dtype, sep=" ") if joined else np.empty(0, dtype)
 
 
@@ -130,7 +130,7 @@ def _lightgbm_splits(fields: _Fields, root: np.ndarray, splits: np.ndarray) -> t
 
 def _lightgbm_level_sets(fields: _Fields) -> np.ndarray:
     """Each categorical split lists its codes as bits, in as many 32-bit words as it needs."""
-    bounds = [np.fromstring(line, np.int64, sep=" ") for line in fields.lines["cat_boundaries"]]
+    bounds = [np.fromstring(line, np.int64, sep=" ") for line in fields.lines("cat_boundaries")]
     if not bounds:
         return _no_level_sets()
     lengths = np.concatenate([np.diff(each) for each in bounds])
