@@ -1,7 +1,10 @@
 """Default `select` against other selectors: `python -m benchmarks.quality [TABLE]...`.
 
 Each chooses from 70% of the rows. LightGBM with stock settings is then fitted on its choice, and scored on the
-rest by accuracy or R². Set DFS_BENCHMARK_DATA to a folder of madelon, dexter, adult and diabetes130 as Parquet.
+rest by accuracy or R². A cell gives that score, the columns kept, in brackets the false ones, and the time.
+Small tables give the mean of three splits. SelectKBest and mrmr-selection are told how many columns dfs kept.
+
+Set DFS_BENCHMARK_DATA to a folder of madelon, dexter, adult and diabetes130 as Parquet.
 """
 
 import os
@@ -9,6 +12,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +26,8 @@ from sklearn.model_selection import GroupShuffleSplit
 import dfs
 from benchmarks.racing import print_table, timed
 
-_BORUTA_CELLS = 1_500_000
+_FEW_ROWS = 2600
+_SPLITS = 3
 
 
 @dataclass
@@ -111,43 +116,46 @@ def boruta(problem: Problem, _count: int) -> list[str]:
     forest = (RandomForestClassifier if problem.classes else RandomForestRegressor)(
         max_depth=5, max_features="sqrt", n_jobs=2
     )
-    selector = BorutaPy(forest, n_estimators="auto", max_iter=30, random_state=0)
+    # Its own choice for 20,000 columns would be 4,000 trees.
+    trees = "auto" if problem.X.shape[1] <= 1000 else 300
+    selector = BorutaPy(forest, n_estimators=trees, max_iter=30, random_state=0)
     return list(problem.X.columns[selector.fit(problem.numbers.to_numpy(), problem.y.to_numpy()).support_])
 
 
 def rfecv(problem: Problem, _count: int) -> list[str]:
-    selector = RFECV(problem.model(importance_type="gain"), step=max(0.1, 1 / problem.X.shape[1]), cv=3)
+    selector = RFECV(problem.model(importance_type="gain", n_jobs=1), step=0.1, cv=3, n_jobs=2)
     return list(selector.fit(problem.numbers, problem.y).get_feature_names_out())
 
 
 PEERS = {"SelectKBest": k_best, "mrmr-selection": mrmr_selection, "Boruta": boruta, "RFECV": rfecv}
 
 
-def contest(name: str, peers: dict = PEERS, seed: int = 0) -> list[str]:
+def contest(name: str) -> list[str]:
     problem = TABLES[name]()
     groups = np.arange(len(problem.y)) if problem.groups is None else problem.groups
-    train, test = map(
-        problem.taken,
-        next(GroupShuffleSplit(1, test_size=0.3, random_state=seed).split(groups, groups=groups)),
-    )
+    splitter = GroupShuffleSplit(_SPLITS if len(problem.y) <= _FEW_ROWS else 1, test_size=0.3, random_state=0)
+    by_split = [
+        outcomes(problem.taken(train), problem.taken(test))
+        for train, test in splitter.split(groups, groups=groups)
+    ]
+    return [name, *(_cell(problem, *means) for means in np.mean(by_split, axis=0))]
 
-    def judged(seconds: float, kept: list[str]) -> str:
-        if not kept:
-            return f"0, {seconds:.2g} s"
-        score = train.model().fit(train.X[kept], train.y).score(test.X[kept], test.y)
-        false = "" if problem.relevant is None else f" ({len(set(kept) - problem.relevant)} false)"
-        return f"{len(kept)}{false}, {score:.3f}" + (
-            f", {seconds:.2g} s" if seconds < 100 else f", {seconds:.0f} s"
-        ) * (seconds > 0)
+
+def outcomes(train: Problem, test: Problem) -> list[tuple[int, int, float, float]]:
+    """For all columns, dfs and each peer: the columns kept, the false ones, the score and the seconds."""
+
+    def judged(seconds: float, kept: list[str]) -> tuple[int, int, float, float]:
+        score = train.model().fit(train.X[kept], train.y).score(test.X[kept], test.y) if kept else np.nan
+        return len(kept), len(set(kept) - (train.relevant or set(kept))), score, seconds
 
     ours = timed(lambda: dfs.select(train.X, train.y, group=train.groups).features, 1)
-    cells = [name, judged(0, list(train.X)), judged(*ours)]
-    for peer in peers.values():
-        too_slow = (
-            peer in (boruta, mrmr_selection) and train.X.size > _BORUTA_CELLS and train.X.shape[1] > 1000
-        )
-        cells.append("not run" if too_slow else judged(*timed(lambda: peer(train, max(len(ours[1]), 1)), 1)))
-    return cells
+    theirs = [timed(partial(peer, train, max(len(ours[1]), 1)), 1) for peer in PEERS.values()]
+    return [judged(*each) for each in ((0, list(train.X)), ours, *theirs)]
+
+
+def _cell(problem: Problem, kept: float, false: float, score: float, seconds: float) -> str:
+    columns = f"{round(kept, 1):g}" + (f" ({round(false, 1):g})" if problem.relevant else "")
+    return f"{score:.3f}, {columns}" + (f", {float(f'{seconds:.2g}'):g} s" if seconds else "")
 
 
 def rows(names: list[str]) -> Iterator[list[str]]:
