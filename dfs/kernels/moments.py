@@ -8,6 +8,7 @@ import numpy as np
 
 from dfs.kernels.compiling import inline, kernel, summing_kernel
 
+LARGEST_SQUARED = 1e140
 _GLANCE = 64
 
 
@@ -153,15 +154,20 @@ def class_moments(
 
 
 @summing_kernel
-def count_infinite(values: np.ndarray) -> np.ndarray:
-    counts = np.empty(len(values))
+def count_magnitudes(values: np.ndarray) -> np.ndarray:
+    """Per column, how many values are infinite, too large to square, too small to square, and in between."""
+    counts = np.zeros((len(values), 4))
     for j in range(len(values)):
-        column = values[j]
-        count = np.int32(0)
-        infinity = values.dtype.type(np.inf)
+        column, infinity, infinite = values[j], values.dtype.type(np.inf), np.int32(0)
         for i in range(len(column)):
-            count = np.int32(count + (abs(column[i]) == infinity))
-        counts[j] = count
+            infinite = np.int32(infinite + (abs(column[i]) == infinity))
+        huge = tiny = usual = 0
+        for i in range(len(column) if values.itemsize == 8 else 0):  # float32 holds neither extreme.
+            size = abs(column[i])
+            huge += (size > LARGEST_SQUARED) & (size < np.inf)
+            tiny += (size > 0) & (size < 1 / LARGEST_SQUARED)
+            usual += (size >= 1 / LARGEST_SQUARED) & (size <= LARGEST_SQUARED)
+        counts[j, 0], counts[j, 1], counts[j, 2], counts[j, 3] = infinite, huge, tiny, usual
     return counts
 
 

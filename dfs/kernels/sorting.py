@@ -112,7 +112,7 @@ def _radix_sort(words: np.ndarray, row_bits: int, spare: np.ndarray) -> None:
                 _spread(bucket, row_bits, digit_ends, in_order)
                 _spread(in_order, row_bits + digit_bits, digit_ends, bucket)
             _insert_each(bucket, in_order)
-            start = np.int64(end)
+            start = int(end)
 
 
 @kernel

@@ -8,8 +8,8 @@ import numpy as np
 from dfs.methods.base import Method, Scores, leak_notes, require_ordered_target
 from dfs.scans import gather, scan
 from dfs.summaries.evidence import column_evidence
+from dfs.summaries.magnitudes import check_for_sums, check_target_for_sums
 from dfs.summaries.moments import PairMoments, correlation
-from dfs.summaries.profile import infinity_notes
 from dfs.summaries.rank_sums import rank_sums
 from dfs.summaries.skew import allow_for_skew
 from dfs.table.dataset import Dataset, Evidence, View
@@ -23,6 +23,11 @@ class NormalTheory(Method):
     signed: ClassVar[bool] = True
     """Whether `statistic` gives the direction of the effect."""
     ranked: ClassVar[bool] = False
+
+    def check(self, dataset: Dataset) -> None:
+        super().check(dataset)
+        if not self.ranked:
+            check_target_for_sums(dataset)
 
     async def careful_p_values(self, view: View, scores: Scores) -> np.ndarray:
         signed = self.signed and view.dataset.plan.classes <= 2
@@ -58,7 +63,7 @@ class Pearson(_Correlation):
 
     async def score(self, view: View) -> Scores:
         sums, evidence, notes = await gather(
-            scan(PairMoments(), view), column_evidence(view), infinity_notes(view)
+            scan(PairMoments(), view), column_evidence(view), check_for_sums(view)
         )
         scores = _scores(view, sums, evidence)
         scores.notes += notes

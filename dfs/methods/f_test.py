@@ -8,8 +8,8 @@ from dfs.methods.base import Scores, leak_notes
 from dfs.methods.correlations import NormalTheory, variance_p_values
 from dfs.scans import gather, scan
 from dfs.summaries.evidence import column_evidence
+from dfs.summaries.magnitudes import check_for_sums
 from dfs.summaries.moments import ClassMoments, PairMoments, correlation
-from dfs.summaries.profile import infinity_notes
 from dfs.table.dataset import View
 
 
@@ -22,7 +22,7 @@ class FTest(NormalTheory):
 
     async def score(self, view: View) -> Scores:
         (weight, terms, explained), evidence, notes = await gather(
-            _explained(view), column_evidence(view), infinity_notes(view)
+            _explained(view), column_evidence(view), check_for_sums(view)
         )
         with np.errstate(divide="ignore", invalid="ignore"):
             f = np.where(

@@ -60,6 +60,8 @@ class Mrmr(Method):
         super().check(dataset)
         if self.measure == "spearman":
             require_ordered_target("mrmr:measure=spearman", dataset)
+        if self.measure == "f_test":
+            FTest().check(dataset)
         if not self.greedy and len(dataset.columns) > _MOST_FOR_ALL_PAIRS:
             raise InputError(
                 f"mrmr:greedy=false compares every pair of columns and takes at most {_MOST_FOR_ALL_PAIRS:,}, "

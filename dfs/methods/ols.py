@@ -14,8 +14,9 @@ from dfs.summaries.coefficient_tests import Regression
 from dfs.summaries.design import Design, plan_design, require_narrow
 from dfs.summaries.evidence import column_evidence
 from dfs.summaries.least_squares import solve
+from dfs.summaries.magnitudes import check_for_sums
 from dfs.summaries.products import Products
-from dfs.summaries.profile import infinity_notes, statuses
+from dfs.summaries.profile import statuses
 from dfs.table.dataset import Dataset, View
 
 _MOST_TERMS = 8000
@@ -38,7 +39,7 @@ class Ols(NormalTheory):
 
     async def score(self, view: View) -> Scores:
         status, (design, products), evidence, notes = await gather(
-            statuses(view), _products(view), column_evidence(view), infinity_notes(view)
+            statuses(view), _products(view), column_evidence(view), check_for_sums(view)
         )
         usable = status == "ok"
         if not usable.any():

@@ -16,8 +16,9 @@ from dfs.scans import compute, gather, scan
 from dfs.scans.memory import require_memory
 from dfs.scans.requests import digest
 from dfs.summaries.comoments import CoMoments, shared_targets
+from dfs.summaries.magnitudes import check_for_sums
 from dfs.summaries.products import Products
-from dfs.summaries.profile import infinity_notes, statuses
+from dfs.summaries.profile import statuses
 from dfs.summaries.projections import Projections, RowProducts, Spreads
 from dfs.table.dataset import Dataset, View
 
@@ -69,7 +70,7 @@ class Pca(Method):
         rows = view.dataset.rows
         by_columns = len(view) <= min(max(rows, _SMALL_MATRIX), LARGEST_EXACT)
         found, notes = await gather(
-            (self._by_columns if by_columns else self._by_rows)(view), infinity_notes(view)
+            (self._by_columns if by_columns else self._by_rows)(view), check_for_sums(view)
         )
         exact = by_columns or rows <= LARGEST_EXACT
         if not exact:

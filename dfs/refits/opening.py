@@ -22,6 +22,7 @@ from dfs.scans import compute, gather, scan
 from dfs.scans.memory import require_memory, require_room_to_hold
 from dfs.summaries.count_tables import pooling_notes
 from dfs.summaries.design import plan_design
+from dfs.summaries.magnitudes import check_for_sums
 from dfs.summaries.profile import levels, statuses_of_labels
 from dfs.table.dataset import Dataset, Subset, View
 from dfs.table.numbers import Kind
@@ -154,16 +155,15 @@ async def _on_moments(
         roles = tuple((each in split.train, each in split.inner, each in split.test) for split in splits)
         groups.setdefault(each if len(design.owners) <= _TERMS_FOR_EVERY_SLICE else roles, []).append(each)
     members = [tuple(group) for group in groups.values()]
-    parts = await gather(
-        *(scan(design.summary, design.view.on(view.slices.only(group))) for group in members)
-    )
+    scans = [scan(design.summary, design.view.on(view.slices.only(group))) for group in members]
+    of_infinities, *parts = await gather(check_for_sums(design.view), *scans)
     holdout = []
     if fitting.holdout is not None:
         other = View(fitting.holdout, design.view.columns)
         count = min(len(members), fitting.holdout.plan.slices, _HOLDOUT_PARTS)
         subsets = (other.slices.only(range(part, SLICES, count)) for part in range(count))
         holdout = await gather(*(scan(design.summary, other.on(subset)) for subset in subsets))
-    notes = design.notes + _clipping_notes(clipping, dataset)
+    notes = design.notes + of_infinities + _clipping_notes(clipping, dataset)
     by_slices = dict(zip(members, parts, strict=True))
     return MomentTrials(
         model, metric, dataset.rows, notes, design, by_slices, holdout, dataset.weight / dataset.rows

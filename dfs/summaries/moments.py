@@ -30,6 +30,7 @@ class PairMoments(RowSummary[np.ndarray]):
             tile = tile.taken(np.flatnonzero(np.isfinite(tile.rows.target)))
         return pair_moments(tile.values, tile.rows.target, tile.rows.weights)
 
+    @np.errstate(over="ignore", invalid="ignore")  # `check_for_sums` refuses such columns by name.
     def merge(self, states: Sequence[np.ndarray], repeats: np.ndarray) -> np.ndarray:
         weights, x_origins, x_offsets, y_origins, y_offsets, *sums = np.moveaxis(np.stack(states), 2, 0)
         weights = weights * repeats[:, None]

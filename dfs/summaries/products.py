@@ -64,6 +64,7 @@ def _diagonal(matrix: np.ndarray) -> np.ndarray:
     return matrix[:, 0] if matrix.shape[1] == 1 else matrix.diagonal()
 
 
+@np.errstate(over="ignore", invalid="ignore")  # `check_for_sums` refuses such columns by name.
 def merge_products(states: Sequence[Products], repeats: np.ndarray) -> Products:
     present = repeats[:, None] * np.array([state.present for state in states])
     origins = np.array([state.origins for state in states])
@@ -81,6 +82,7 @@ def merge_products(states: Sequence[Products], repeats: np.ndarray) -> Products:
     return Products(weight, origin, half + half.T, crossed, overlap)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # `check_for_sums` refuses such columns by name.
 def multiply(parts: Sequence[np.ndarray], weights: np.ndarray | None) -> Products:
     """The products of the terms in `parts`, each of which is terms × rows."""
     origins = np.concatenate([first_finite(part) for part in parts])

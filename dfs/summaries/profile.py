@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dfs.errors import listing
 from dfs.kernels.binning import common_levels
-from dfs.kernels.moments import count_infinite
 from dfs.kernels.trends import EXACT_INTEGERS, trends
-from dfs.notes import Note
 from dfs.scans import ColumnSummary, RowSummary, gather, scan
 from dfs.table.dataset import Subset, View
 from dfs.table.numbers import Kind
@@ -42,18 +39,6 @@ class Trend(RowSummary[np.ndarray]):
 
 
 @dataclass(frozen=True)
-class Infinities(RowSummary[np.ndarray]):
-    label = "Profiling columns"
-    by_column = remembered = True
-
-    def summarise(self, tile: Tile) -> np.ndarray:
-        return count_infinite(tile.values)
-
-    def merge(self, states: Sequence[np.ndarray], repeats: np.ndarray) -> np.ndarray:
-        return repeats @ np.stack(states)
-
-
-@dataclass(frozen=True)
 class Levels(ColumnSummary):
     label = "Counting levels"
     remembered = thinned = True
@@ -66,7 +51,7 @@ class Levels(ColumnSummary):
         return [records]
 
 
-async def _of_whole_table(summary: Any, view: View, categorical: bool) -> np.ndarray:
+async def of_whole_table(summary: Any, view: View, categorical: bool) -> np.ndarray:
     """A remembered summary of the view's categorical or numeric columns, whatever view first asked for it."""
     whole = view.dataset.view()
     whole = whole.narrowed(whole.categorical == categorical)
@@ -76,7 +61,7 @@ async def _of_whole_table(summary: Any, view: View, categorical: bool) -> np.nda
 
 async def levels(view: View) -> np.ndarray:
     """One `LEVELS` record for each categorical column of the view."""
-    return await _of_whole_table(Levels(), view, True) if view.categorical.any() else np.empty(0, LEVELS)
+    return await of_whole_table(Levels(), view, True) if view.categorical.any() else np.empty(0, LEVELS)
 
 
 async def statuses(view: View) -> np.ndarray:
@@ -102,7 +87,7 @@ async def statuses_of_labels(view: View) -> np.ndarray:
 async def _of_numbers(view: View) -> np.ndarray:
     if view.categorical.all():
         return np.empty(0, object)
-    trend = await _of_whole_table(Trend(), view, False)
+    trend = await of_whole_table(Trend(), view, False)
     dataset = view.dataset
     constant = trend["varies"] == 0
     dates = dataset.columns.kinds[view.columns[~view.categorical]] == Kind.DATE
@@ -110,16 +95,3 @@ async def _of_numbers(view: View) -> np.ndarray:
     return np.select(
         [constant & np.isnan(trend["first"]), constant, counter], ["empty", "constant", "identifier"], "ok"
     )
-
-
-async def infinity_notes(view: View) -> list[Note]:
-    """For methods built on sums, which cannot take an infinity as an extreme."""
-    numbers = view.narrowed(~view.categorical)
-    if not len(numbers):
-        return []
-    counts = await _of_whole_table(Infinities(), view, False)
-    names = numbers.narrowed((counts > 0) & numbers.real).names
-    message = (
-        f"Infinite values in {listing(names)} count as missing in sums. Rank, bin and tree methods use them."
-    )
-    return [Note("infinite_values", message, names)] if names else []

@@ -161,7 +161,7 @@ def test_an_extreme_target_beside_a_gap_costs_no_digits(any_partitioning):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_spearman_of_columns_long_enough_for_the_radix_sort(weighted):
-    frame = awkward(160_000).assign(tiny=lambda frame: np.exp(20 * frame.float32) * np.sign(frame.y))
+    frame = awkward(160_000).assign(tiny=lambda frame: np.exp(10 * frame.float32) * np.sign(frame.y))
     repeats = np.arange(len(frame)) % 2 + 1 if weighted else 1
     found = ranked(
         frame.assign(w=repeats), "spearman", weight="w" if weighted else None, exclude=["w"] * (not weighted)

@@ -182,3 +182,21 @@ def test_dexter_works_with_the_wide_methods(public_data):
     for _, rows in dfs.rank(public_data / "dexter.parquet", "target", methods).to_frame().groupby("method"):
         assert (rows.status == "constant").sum() == 12_249
         assert rows.score[:50].notna().all()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "method", ["pearson", "f_test", "ols", "pca", "mrmr:measure=f_test", "permutation:model=linear"]
+)
+def test_values_that_cannot_be_squared_are_refused_by_name(method, any_partitioning):
+    frame = planted(500, 5).assign(x1=lambda frame: frame.x1 * 1e-200)
+    frame.loc[7, "x3"] = np.finfo(float).max
+    frame.loc[9, "x4"] = 1e-300  # Harmless beside ordinary values.
+    with pytest.raises(dfs.InputError, match=r"Values of 'x1', 'x3' cannot be squared"):
+        dfs.rank(frame, "y", method)
+    assert dfs.rank(frame, "y", "spearman").top(2) == ["x0", "x1"]
+
+
+def test_a_target_that_cannot_be_squared_is_refused():
+    with pytest.raises(dfs.InputError, match="the target 'y' cannot be squared"):
+        dfs.rank(planted(100, 3).assign(y=lambda frame: frame.y * 1e200), "y", "pearson")

@@ -13,9 +13,10 @@ from dfs.scans import RowSummary
 from dfs.scans.by_rows import combine
 from dfs.summaries.comoments import CoMoments
 from dfs.summaries.long_counts import TARGET, PairCounts
+from dfs.summaries.magnitudes import Magnitudes
 from dfs.summaries.moments import ClassMoments, PairMoments
 from dfs.summaries.products import Products
-from dfs.summaries.profile import Infinities, Trend
+from dfs.summaries.profile import Trend
 from dfs.table.rows import Roles, RowPlan, Rows
 from dfs.table.tiles import Tile
 
@@ -28,7 +29,7 @@ SUMMARIES = [
     ClassMoments(3),
     CoMoments(3),
     Trend(),
-    Infinities(),
+    Magnitudes(),
     Draw((5, 9, 7)),
     PAIR_COUNTS,
 ]

@@ -11,7 +11,8 @@ from dfs.kernels.trends import TREND
 from dfs.summaries.bins import Bins
 from dfs.summaries.evidence import DesignEffects
 from dfs.summaries.long_counts import PairCounts
-from dfs.summaries.profile import LEVELS, Infinities, Levels, Trend
+from dfs.summaries.magnitudes import Magnitudes
+from dfs.summaries.profile import LEVELS, Levels, Trend
 from dfs.summaries.projections import Spreads
 from dfs.table.dataset import View
 
@@ -24,8 +25,8 @@ def assumed_summary(summary: Any, view: View) -> Any:
     match summary:
         case Trend():
             return _records(count, TREND, varies=1)
-        case Infinities():
-            return np.zeros(count)
+        case Magnitudes():
+            return np.zeros((count, 4))
         case Levels():
             levels = _records(count, LEVELS, distinct=2, present=view.dataset.rows)
             levels["common"].fill(np.zeros(1))
