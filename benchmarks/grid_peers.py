@@ -6,6 +6,7 @@ Where a peer takes no weights, text or gaps, it gets the easier problem: no weig
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -66,8 +67,10 @@ def filled(data: Data, shape: Shape, names: list[str]) -> tuple[np.ndarray, np.n
     return np.nan_to_num(values) if shape.missing else values, target
 
 
-def lazily(data: Data) -> pl.LazyFrame:
-    return pl.scan_parquet(f"{data}/*.parquet") if isinstance(data, str) else pl.from_pandas(data).lazy()
+def lazily(data: Data, names: list[str]) -> pl.LazyFrame:
+    if isinstance(data, str):
+        return pl.scan_parquet(f"{data}/*.parquet").select(*names, "y")
+    return pl.from_pandas(data[[*names, "y"]]).lazy()
 
 
 def reading(data: Data, shape: Shape) -> float:
@@ -82,7 +85,8 @@ def spearman(data: Data, shape: Shape) -> float:
 
 
 def pearson(data: Data, shape: Shape) -> float:
-    return best(lambda: lazily(data).select(pl.corr(name, "y") for name in numeric(shape)).collect())
+    names = numeric(shape)
+    return best(lambda: lazily(data, names).select(pl.corr(name, "y") for name in names).collect())
 
 
 def f_test(data: Data, shape: Shape) -> float:
@@ -90,11 +94,11 @@ def f_test(data: Data, shape: Shape) -> float:
 
 
 def mutual_info(data: Data, shape: Shape) -> float:
-    """Scaled up from two numeric columns, on two threads."""
+    """Scaled up from two numeric columns, on two threads. Text columns, which cost less, are not counted."""
     estimate = mutual_info_classif if shape.classes else mutual_info_regression
     values, target = filled(data, shape, numeric(shape)[:2])
     seconds = best(lambda: on_two_threads(lambda column: estimate(column[:, None], target), values.T))
-    return best(lambda: matrix(data, shape.names)) + seconds * shape.columns / 2
+    return best(lambda: matrix(data, shape.names)) + seconds * len(numeric(shape)) / 2
 
 
 def pca(data: Data, shape: Shape) -> float:
@@ -116,17 +120,19 @@ def ols(data: Data, shape: Shape) -> float:
 
 
 def with_model(explain: Callable[..., float]) -> Callable[[Data, Shape], float]:
-    """The same model on as many rows, scaled up from one fold. `explain` gives what that fold adds to its fit."""
+    """The same model on as many rows, scaled up from one fold as if the two cores shared the folds perfectly.
+
+    `explain` gives what that fold adds to its fit.
+    """
 
     def seconds(data: Data, shape: Shape) -> float:
         loading, (values, target) = timed(lambda: matrix(data, shape.names), 2)
         rows = min(FIT_ROWS, len(target))
         train, test = np.split(np.arange(rows), [rows - rows // _FOLDS])
         text = [j for j in range(shape.columns) if shape.is_text(j)]
-        fitting, model = timed(
-            lambda: fit_like_boosted(values[train], target[train], shape.classes, text), 2, 1
-        )
-        return loading + _FOLDS * (fitting + explain(model, values[test], target[test], fitting))
+        fit = partial(fit_like_boosted, values[train], target[train], shape.classes, text, threads=1)
+        fitting, model = timed(fit, 2, patience=1)
+        return loading + _FOLDS / 2 * (fitting + explain(model, values[test], target[test], fitting))
 
     return seconds
 
@@ -146,7 +152,7 @@ def _refitting(_model, values: np.ndarray, _target: np.ndarray, fitting: float) 
 
 def apply(data: Data, shape: Shape) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        return best(lambda: lazily(data).select(*shape.names[:APPLIED], "y").sink_parquet(f"{folder}/narrow"))
+        return best(lambda: lazily(data, shape.names[:APPLIED]).sink_parquet(f"{folder}/narrow"))
 
 
 READING = Peer("reading", "pyarrow.parquet", reading)

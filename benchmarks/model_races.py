@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -98,12 +99,13 @@ def drop_column() -> Iterator[Lap]:
         "`drop_column`, linear, medium", "lofo-importance", theirs, ours, 100, "peer scaled from 2 columns"
     )
 
-    shape = Shape(20_000, 100, positives=0.1)
-    ours, ranking = timed(lambda: dfs.rank(shape.path(), "y", "drop_column", folds=4), 1)
-    assert set(ranking.top(8)) <= set(shape.names[:10])
-    theirs = lofo_seconds(shape.path(), LikeBoosted(), "neg_log_loss", 4, 6)
-    job = "`drop_column`, boosted, 20k × 100"
-    yield Lap(job, "lofo-importance, same model", theirs, ours, 3, "peer scaled from 6 columns")
+    # The second is as many rows of medium as dfs fits on.
+    for shape, folds in ((Shape(20_000, 100, positives=0.1), 4), (replace(MEDIUM, rows=60_000), 2)):
+        ours, ranking = timed(lambda: dfs.rank(shape.path(), "y", "drop_column", folds=folds), 1)
+        assert set(ranking.top(8)) <= set(shape.names[:10])
+        theirs = lofo_seconds(shape.path(), LikeBoosted(), "neg_log_loss", folds, 6)
+        job = f"`drop_column`, boosted, {shape.rows:,} × {shape.columns}, {folds} folds"
+        yield Lap(job, "lofo-importance, same model", theirs, ours, 3, "peer scaled from 6 columns")
 
 
 def select() -> Iterator[Lap]:

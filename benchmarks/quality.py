@@ -3,6 +3,7 @@
 Each chooses from 70% of the rows. LightGBM with stock settings is then fitted on its choice, and scored on the
 rest by accuracy or R². A cell gives that score, the columns kept, in brackets the false ones, and the time.
 Small tables give the mean of three splits. SelectKBest and mrmr-selection are told how many columns dfs kept.
+RFECV drops a twentieth of the columns a step. Boruta stops after 30 rounds, and keeps its undecided columns.
 
 Set DFS_BENCHMARK_DATA to a folder of madelon, dexter, adult and diabetes130 as Parquet.
 """
@@ -21,7 +22,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import datasets
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.feature_selection import RFECV, SelectKBest, f_classif, f_regression
-from sklearn.model_selection import GroupShuffleSplit
+from sklearn.model_selection import GroupKFold, GroupShuffleSplit
 
 import dfs
 from benchmarks.racing import print_table, timed
@@ -119,12 +120,18 @@ def boruta(problem: Problem, _count: int) -> list[str]:
     # Its own choice for 20,000 columns would be 4,000 trees.
     trees = "auto" if problem.X.shape[1] <= 1000 else 300
     selector = BorutaPy(forest, n_estimators=trees, max_iter=30, random_state=0)
-    return list(problem.X.columns[selector.fit(problem.numbers.to_numpy(), problem.y.to_numpy()).support_])
+    selector.fit(problem.numbers.to_numpy(), problem.y.to_numpy())
+    return list(problem.X.columns[selector.support_ | selector.support_weak_])
 
 
 def rfecv(problem: Problem, _count: int) -> list[str]:
-    selector = RFECV(problem.model(importance_type="gain", n_jobs=1), step=0.1, cv=3, n_jobs=2)
-    return list(selector.fit(problem.numbers, problem.y).get_feature_names_out())
+    model, folds = (
+        problem.model(importance_type="gain", n_jobs=1),
+        3 if problem.groups is None else GroupKFold(3),
+    )
+    selector = RFECV(model, step=max(1, problem.X.shape[1] // 20), cv=folds, n_jobs=2)
+    groups = {} if problem.groups is None else {"groups": problem.groups}
+    return list(selector.fit(problem.numbers, problem.y, **groups).get_feature_names_out())
 
 
 PEERS = {"SelectKBest": k_best, "mrmr-selection": mrmr_selection, "Boruta": boruta, "RFECV": rfecv}

@@ -15,7 +15,7 @@ from dfs.models.ensemble import Ensemble, from_lightgbm, no_trees
 from dfs.models.trees import FittedTrees, constant
 
 # A round that gains less than this share of the constant's loss does not renew the patience.
-_NEGLIGIBLE_GAIN = 2e-4
+NEGLIGIBLE_GAIN = 2e-4
 _ROUNDS_WITHOUT_STOP_ROWS = 50
 # With only these settings, a round depends on nothing but the predictions so far.
 _RESUMABLE = {
@@ -152,7 +152,7 @@ class _Problem:
         patience = self.params["early_stopping_round"]
         if len(losses) <= patience:
             return False
-        return min(losses[:-patience]) - min(losses[-patience:]) <= _NEGLIGIBLE_GAIN * abs(losses[0])
+        return min(losses[:-patience]) - min(losses[-patience:]) <= NEGLIGIBLE_GAIN * abs(losses[0])
 
     def _dataset(self, data: Data, reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
         dataset = lightgbm.Dataset(

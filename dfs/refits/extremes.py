@@ -25,6 +25,7 @@ class Clipping:
         return [Note("target_clipped", message, (target,))] if self.tames else []
 
 
+@np.errstate(over="ignore")  # An infinite variance compares as it should.
 def find_clipping(
     target: np.ndarray, training: np.ndarray, wanted: bool, unseen: Sequence[float] = (), rows: int = 1
 ) -> Clipping | None:

@@ -22,7 +22,7 @@ from dfs.scans import compute, gather, scan
 from dfs.scans.memory import require_memory, require_room_to_hold
 from dfs.summaries.count_tables import pooling_notes
 from dfs.summaries.design import plan_design
-from dfs.summaries.magnitudes import check_for_sums
+from dfs.summaries.magnitudes import check_for_sums, check_target_for_sums
 from dfs.summaries.profile import levels, statuses_of_labels
 from dfs.table.dataset import Dataset, Subset, View
 from dfs.table.numbers import Kind
@@ -121,7 +121,9 @@ async def _find_clipping(
     """With `all_rows`, models are fitted on more than the sample, and so meet the extremes that it missed."""
     beyond = (view.dataset.plan.extremes if all_rows else (), view.dataset.rows)
     targets = [Job(_targets, held, view.slices, split.learning) for held in samples.held]
-    return (await compute([Job(_clipping, targets, wanted, *beyond)], "Checking the target"))[0]
+    [clipping] = await compute([Job(_clipping, targets, wanted, *beyond)], "Checking the target")
+    check_target_for_sums(view.dataset, clipping.bounds if clipping else None)
+    return clipping
 
 
 def _targets(drawn: Drawn, subset: Subset, training: Slices) -> tuple[np.ndarray, np.ndarray]:

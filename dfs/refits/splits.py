@@ -32,7 +32,7 @@ class Split:
         """This split, and up to `count` − 1 more that keep another fifth of the same rows from training."""
         fifths = [self.learning[start::_FIFTH] for start in range(2, count + 1)]
         others = [(tuple(each for each in self.learning if each not in fifth), fifth) for fifth in fifths]
-        return [self, *(Split(train, inner, self.test) for train, inner in others if inner)]
+        return [self, *(Split(train, inner, self.test) for train, inner in others if len(inner) > 1)]
 
 
 @dataclass(frozen=True)

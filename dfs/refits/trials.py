@@ -61,7 +61,7 @@ class Trial:
 
     def steadied(self, others: Sequence["Trial"]) -> "Trial":
         """With the mean scores of itself and of other fits that were scored on the same rows."""
-        alike = [self, *(each for each in others if each.extras.get("unseen") == self.extras.get("unseen"))]
+        alike = [self, *others]
         proper = self.proper and replace(self.proper, parts=_mean_parts([each.proper for each in alike]))
         return replace(self, parts=_mean_parts(alike), proper=proper)
 

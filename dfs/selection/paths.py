@@ -10,13 +10,17 @@ from dfs.methods.base import Method, Scores, assess
 from dfs.methods.model_based import ModelMethod, per_column
 from dfs.refits import Gauge, Split, Trial, Trials
 from dfs.refits.on_sample import SampleTrials
+from dfs.refits.sampling import quotas
+from dfs.refits.splits import Slices
 from dfs.scans import gather
 from dfs.selection.cuts import top
 from dfs.table.dataset import View
 
 ROUGH_ABOVE = 2000
 _STEADY_ROWS = 4500
-_FEW_COLUMNS = 100
+_STEADIED_COLUMNS = 100
+_ROWS_IN_EVERY_FIFTH = 100
+_MANY_COLUMNS = 100
 _MOST_ROTATIONS = 3
 
 
@@ -65,24 +69,34 @@ class Path:
     async def _fit_and_rank(self, view: View, gauge: Gauge, before: Round | None) -> Round:
         run = partial(self.trials.run, on_inner=gauge.needs_rows, rough=is_rough(self.trials, view))
         fits = await gather(
-            *(run(each, view, gauge) for each in splits_for_round(self.trials, self.split, view))
+            *(run(each, view, gauge) for each in splits_for_round(self.trials, self.split, view, gauge))
         )
         scores = Scores(np.mean([per_column(view, each) for each in fits], axis=0))
-        if len(view) > _FEW_COLUMNS:
+        if len(view) > _MANY_COLUMNS:
             # Among many columns, one that the model used is a better bet than one it ignored, even at a loss.
-            scores.places = (
-                np.argsort(Scores(np.where(scores.score == 0, -np.inf, scores.score)).order()) * 1.0
-            )
+            used_first = Scores(np.where(scores.score == 0, -np.inf, scores.score))
+            scores.places = _all_ranked(used_first).places
         # The figures given for untouched rows describe one model.
         return Round(view, fits[0] if self.split.untouched else fits[0].steadied(fits[1:]), scores, before)
 
 
-def splits_for_round(trials: Trials | None, split: Split, view: View) -> list[Split]:
+def splits_for_round(trials: Trials | None, split: Split, view: View, gauge: Gauge | None) -> list[Split]:
     """One inner fifth of a small table is too few rows to rank on, so its last rounds try several."""
-    timed = view.dataset.plan.roles.time is not None
-    if not isinstance(trials, SampleTrials) or timed or len(view) > _FEW_COLUMNS:
+    if gauge is None or not isinstance(trials, SampleTrials) or len(view) > _STEADIED_COLUMNS:
         return [split]
-    return split.rotations(min(ceil(_STEADY_ROWS / trials.rows), _MOST_ROTATIONS))
+    if view.dataset.plan.roles.time is not None or not (gauge.needs_rows or trials.model.stops_early):
+        return [split]
+    _, *others = split.rotations(min(ceil(_STEADY_ROWS / trials.rows), _MOST_ROTATIONS))
+    return [split, *(each for each in others if _has_every_class(each.inner, view, trials.rows))]
+
+
+def _has_every_class(slices: Slices, view: View, sampled_rows: int) -> bool:
+    plan = view.dataset.plan
+    if not plan.classes or view.dataset.clustered:  # A group may hold all of a class.
+        return not plan.classes
+    rarest = min(quotas(plan.sizes, sampled_rows))
+    # A class of n rows is dealt to the first n slices, or else at random.
+    return rarest > slices[0] if view.slices.stratified else rarest >= _ROWS_IN_EVERY_FIFTH
 
 
 def learning_rows(view: View, split: Split) -> View:

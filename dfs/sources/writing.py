@@ -19,7 +19,7 @@ from dfs.sources.readers import Chained
 from dfs.sources.redaction import redact
 from dfs.sources.storage import Storage, fingerprint, overlaps
 
-_GLANCE_ROWS = 10_000
+_GLANCE_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def _write_file(name: str, tables: Iterable[pa.Table], plan: _Plan) -> int:
     table = next(tables, None)
     with (
         plan.storage.fs.open(f"{plan.folder}/{name}", "wb") as file,
-        pq.ParquetWriter(file, plan.schema, use_dictionary=table is None or _repetitive(table)) as writer,
+        pq.ParquetWriter(file, plan.schema, use_dictionary=_repetitive(table)) as writer,
     ):
         while table is not None:
             writer.write_table(with_types(table, plan.schema))
@@ -144,8 +144,11 @@ def _write_file(name: str, tables: Iterable[pa.Table], plan: _Plan) -> int:
     return rows
 
 
-def _repetitive(table: pa.Table) -> list[str]:
+def _repetitive(table: pa.Table | None) -> list[str] | bool:
     """All but the floats that hardly repeat: their dictionaries would triple the time and enlarge the file."""
+    # Parquet knows a nested column by other names.
+    if table is None or len(table) < _GLANCE_ROWS or any(kind.num_fields for kind in table.schema.types):
+        return True
     glance = table.slice(0, _GLANCE_ROWS)
     return [
         name

@@ -8,8 +8,8 @@ import numpy as np
 from dfs.errors import InputError, listing
 from dfs.kernels.moments import LARGEST_SQUARED, count_magnitudes
 from dfs.notes import Note
-from dfs.scans import RowSummary
-from dfs.summaries.profile import of_whole_table
+from dfs.scans import RowSummary, gather
+from dfs.summaries.profile import of_whole_table, statuses
 from dfs.table.dataset import Dataset, View
 from dfs.table.tiles import Tile
 
@@ -31,8 +31,10 @@ async def check_for_sums(view: View) -> list[Note]:
     numbers = view.narrowed(~view.categorical)
     if not len(numbers):
         return []
-    infinite, huge, tiny, usual = (await of_whole_table(Magnitudes(), view, False)).T
-    if names := numbers.narrowed(((huge > 0) | ((tiny > 0) & (usual == 0))) & numbers.real).names:
+    counts, status = await gather(of_whole_table(Magnitudes(), view, False), statuses(numbers))
+    infinite, huge, tiny, usual = counts.T
+    out_of_range = (huge > 0) | ((tiny > 0) & (usual == 0))
+    if names := numbers.narrowed(out_of_range & (status == "ok") & numbers.real).names:
         raise _out_of_range(listing(names))
     names = numbers.narrowed((infinite > 0) & numbers.real).names
     message = (
@@ -41,8 +43,8 @@ async def check_for_sums(view: View) -> list[Note]:
     return [Note("infinite_values", message, names)] if names else []
 
 
-def check_target_for_sums(dataset: Dataset) -> None:
-    largest = max(map(abs, dataset.plan.extremes))
+def check_target_for_sums(dataset: Dataset, clipped_to: tuple[float, float] | None = None) -> None:
+    largest = max(map(abs, clipped_to or dataset.plan.extremes))
     if not dataset.plan.classes and (LARGEST_SQUARED < largest < np.inf or 0 < largest < 1 / LARGEST_SQUARED):
         raise _out_of_range(f"the target {dataset.plan.roles.target!r}")
 

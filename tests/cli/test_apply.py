@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from dfs import apply, select
 from tests.cli.helpers import QUICK, contents, dfs, refusal
 from tests.helpers import planted
 
@@ -80,3 +81,11 @@ def test_output_that_lost_a_file_is_not_taken_for_done(new):
     dfs("apply", "run", "new.parquet", "kept")
     next(Path("kept").glob("*.parquet")).unlink()
     assert "--overwrite" in refusal("apply", "run", "new.parquet", "kept")
+
+
+def test_only_columns_that_repeat_are_stored_with_a_dictionary(tmp_path):
+    frame = planted(6000, 3).assign(x1=lambda frame: frame.x1.round())
+    apply(select(frame, "y", "pearson", k=2), frame, tmp_path / "narrow.parquet")
+    group = pq.read_metadata(tmp_path / "narrow.parquet").row_group(0)
+    assert [group.column(j).has_dictionary_page for j in range(3)] == [False, True, False]
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "narrow.parquet"), frame[["x0", "x1", "y"]])

@@ -197,6 +197,14 @@ def test_values_that_cannot_be_squared_are_refused_by_name(method, any_partition
     assert dfs.rank(frame, "y", "spearman").top(2) == ["x0", "x1"]
 
 
-def test_a_target_that_cannot_be_squared_is_refused():
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+@pytest.mark.parametrize("method", ["pearson", "permutation", "permutation:model=linear"])
+def test_a_target_that_cannot_be_squared_is_refused(method, scale):
     with pytest.raises(dfs.InputError, match="the target 'y' cannot be squared"):
-        dfs.rank(planted(100, 3).assign(y=lambda frame: frame.y * 1e200), "y", "pearson")
+        dfs.rank(planted(100, 3).assign(y=lambda frame: frame.y * scale), "y", method)
+
+
+@pytest.mark.parametrize("method", ["pearson", "ols", "pca"])
+def test_a_constant_of_any_size_is_only_constant(method, any_partitioning):
+    found = ranked(planted(300, 3).assign(huge=1e300, tiny=1e-200), method)
+    assert found.status.tolist() == ["ok"] * 3 + ["constant"] * 2

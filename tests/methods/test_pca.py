@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
 
@@ -69,3 +70,15 @@ def test_a_large_matrix_gives_the_same_leading_components(rows, components):
     expected = vectors[:, -components:] ** 2 @ values[-components:]
     found = ranked(frame, f"pca:components={components}", target=None)
     assert found.score.tolist() == pytest.approx(expected, rel=1e-9)
+
+
+def test_equal_eigenvalues_of_a_balanced_one_hot_block():
+    ranking = dfs.rank(pd.get_dummies(np.arange(2200) % 220).add_prefix("c"), None, "pca")
+    assert ranking.to_frame().score.sum() == pytest.approx(220 / 219)
+
+
+@pytest.mark.parametrize("scale", [1e-85, 1e80])
+def test_unstandardised_scores_follow_the_scale(scale):
+    frame, method = noise(400, 250), "pca:standardize=false,components=2"
+    scaled = ranked(frame * scale, method, target=None).score / scale**2
+    assert scaled.tolist() == pytest.approx(ranked(frame, method, target=None).score, rel=1e-6)

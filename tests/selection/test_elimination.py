@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.tree import DecisionTreeRegressor
 
 import dfs
 from dfs.refits import Splitter
@@ -239,3 +240,21 @@ def test_faint_signals_in_a_small_table_bring_few_false_columns():
         return len(kept) - 3
 
     assert sum(map(false_columns, range(3))) <= 1
+
+
+@pytest.mark.parametrize(("positives", "folds"), [(5, None), (7, 3), (9, 2)])
+def test_an_inner_fifth_that_would_lack_a_class_is_not_tried(positives, folds):
+    frame = noise(300, 3).assign(y=np.arange(300) < positives)
+    assert dfs.select(frame, "y", metric="roc_auc", folds=folds).run["rule"]["rounds"] >= 2
+
+
+def test_a_model_that_has_no_use_for_inner_rows_is_fitted_once_a_split(monkeypatch):
+    seen, fit = [], DecisionTreeRegressor.fit
+
+    def recorded(self, X, y, **options):
+        seen.append(X.tobytes())
+        return fit(self, X, y, **options)
+
+    monkeypatch.setattr(DecisionTreeRegressor, "fit", recorded)
+    dfs.select(planted(300, 4), "y", "model_importance", model=DecisionTreeRegressor())
+    assert len(seen) == len(set(seen)) >= 12

@@ -96,9 +96,7 @@ class Selecting:
             )
 
         def fit_round(columns: View, like: View) -> Awaitable[Any]:
-            fitted = [
-                each for split in splits for each in splits_for_round(trials if gauge else None, split, like)
-            ]
+            fitted = [each for split in splits for each in splits_for_round(trials, split, like, gauge)]
             return gather(*(fit(rehearsal, trials, each, columns, gauge) for each in fitted))
 
         trials, _ = await gather(open_fits(rehearsal, view, self.fitting, splits, gauge), start_ranking(view))
