@@ -118,22 +118,32 @@ def peer_seconds(job: str, shape: Shape, in_memory: bool) -> float:
 
 
 @cache
+def computing_seconds(shape: Shape) -> float:
+    return timed(lambda: dd.read_parquet(shape.path()).compute(scheduler="threads"), 3, patience=1)[0]
+
+
+@cache
 def import_seconds(module: str) -> float:
     return timed(lambda: subprocess.run([sys.executable, "-c", f"import {module}"], check=True), 2)[0]
 
 
 def measure(job: str, shape: Shape, interface: str, scheduler: str | None) -> tuple[float, float]:
-    """The seconds of dfs and of its peer, which as a command also pays for starting."""
-    theirs = peer_seconds(job, shape, interface in ("pandas", "selector"))
-    theirs += import_seconds(PEERS.get(job, READING).module) if interface == "command" else 0
+    """The seconds of dfs and of its peer, which also pays for computing a Dask frame and for starting a script."""
+    theirs = peer_seconds(job, shape, in_memory=interface in ("dask", "pandas", "selector"))
+    if interface == "dask":
+        theirs = computing_seconds(shape) + (theirs if job in PEERS else 0)
+    if interface == "command":
+        theirs += import_seconds(PEERS.get(job, READING).module)
     return our_seconds(job, shape, interface, scheduler), theirs
 
 
 def rows(jobs: list[str], shapes: list[Shape], interface: str, scheduler: str | None) -> Iterator[list[str]]:
     cells = {}
     for shape in shapes:
+        # Once the sample is drawn, fits are the same whatever the interface, and they are slow.
+        all_jobs = shape == CLEAN or (interface == "path" and not scheduler)
         for job in jobs:
-            if suits(job, shape, interface):
+            if suits(job, shape, interface) and (all_jobs or job not in _FITS_MODELS):
                 cells[job, shape] = measure(job, shape, interface, scheduler)
     for job in jobs:
         clean = cells.get((job, CLEAN), (float("inf"),))[0]
@@ -155,7 +165,7 @@ def show(jobs: list[str], tables: list[str], interface: str) -> None:
             local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
             cluster = stack.enter_context(LocalCluster(n_workers=2, threads_per_worker=1, **local))
             scheduler = stack.enter_context(Client(cluster)).scheduler.address
-        for job in jobs:
+        for job in jobs:  # Imports, here and on the workers.
             by_function(job, TABLES["tiny"], TABLES["tiny"].path())
         print(f"\n### {interface}\n")
         shapes = [TABLES[name] for name in tables]
