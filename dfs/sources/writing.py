@@ -153,8 +153,12 @@ def _repetitive(table: pa.Table | None) -> list[str] | bool:
     return [
         name
         for name, column in zip(glance.column_names, glance.columns, strict=True)
-        if column.type not in (pa.float32(), pa.float64()) or len(column.unique()) < 0.99 * len(column)
+        if column.type not in (pa.float32(), pa.float64()) or _repeats(column.drop_null())
     ]
+
+
+def _repeats(values: pa.ChunkedArray) -> bool:
+    return len(values.unique()) <= 0.99 * len(values)
 
 
 def _write_empty(plan: _Plan, schema: pa.Schema) -> dict[str, int]:
