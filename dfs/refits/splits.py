@@ -6,6 +6,7 @@ import numpy as np
 
 from dfs.errors import TooFewRows
 from dfs.table.dataset import View
+from dfs.table.rows import RowPlan
 
 Slices = tuple[int, ...]
 _FIFTH = 5
@@ -47,17 +48,10 @@ class Splitter:
 
     @classmethod
     def of(cls, view: View) -> "Splitter":
-        roles = view.dataset.plan.roles
-        unit = "distinct times" if roles.time else "groups" if roles.group else "rows"
-        if unit == "rows" and view.dataset.plan.classes:
-            unit = (
-                "rows in the largest class"
-                if view.dataset.plan.sizes.max() > 1
-                else "classes, one for each row,"
-            )
+        plan = view.dataset.plan
         slices = tuple(np.flatnonzero(view.slices.repeats).tolist())
-        sizes = np.sort(view.dataset.plan.sizes)
-        return cls(slices, roles.time is not None, unit, int(sizes[-2:][0]))
+        sizes = np.sort(plan.sizes)
+        return cls(slices, plan.roles.time is not None, _unit(plan), int(sizes[-2:][0]))
 
     def set_aside(self, elsewhere: bool) -> tuple[Split, "Splitter"]:
         """The split that scores on untouched rows, a fifth or another table's, and a splitter of the rest."""
@@ -93,3 +87,14 @@ class Splitter:
                 f"{work} needs {least} slices of the table, and its {self.unit} leave {len(self.slices)}. "
                 f"Use more data{otherwise}, or a statistical method with --k."
             )
+
+
+def _unit(plan: RowPlan) -> str:
+    """What limits the number of slices, for errors."""
+    if plan.roles.time:
+        return "distinct times"
+    if plan.roles.group:
+        return "groups"
+    if not plan.classes:
+        return "rows"
+    return "rows in the largest class" if plan.sizes.max() > 1 else "classes, one for each row,"

@@ -92,8 +92,10 @@ def splits_for_round(trials: Trials | None, split: Split, view: View, gauge: Gau
 
 def _has_every_class(slices: Slices, view: View, sampled_rows: int) -> bool:
     plan = view.dataset.plan
-    if not plan.classes or view.dataset.clustered:  # A group may hold all of a class.
-        return not plan.classes
+    if not plan.classes:
+        return True
+    if view.dataset.clustered:  # A group may hold all of a class.
+        return False
     rarest = min(quotas(plan.sizes, sampled_rows))
     # A class of n rows is dealt to the first n slices, or else at random.
     return rarest > slices[0] if view.slices.stratified else rarest >= _ROWS_IN_EVERY_FIFTH
